@@ -62,7 +62,8 @@ class BertBody:
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
         ends = inputs == self.separator
         types = jnp.int32(ends.cumsum(1) > ends) if self.config.num_token_types > 1 else None
-        states = bind(Bert, self.config, params)(inputs, types, _spread(seeds, inputs.shape[1]))
+        bert = bind(Bert, self.config, params)
+        states = bert(inputs, types, _spread(seeds, inputs.shape[1]), leading=1)
         dropout = Dropout(self.config.dropout_rate, _spread(seeds, 1), "features")
         return dropout.per_example(states[:, 0]), None
 
@@ -92,6 +93,11 @@ _KINDS: dict[str, tuple[Any, Any]] = {
 
 def with_dropout(body: Any, rate: float) -> Body:
     return replace(body, config=replace(body.config, dropout_rate=rate))
+
+
+def drops(body: Body) -> bool:
+    """Whether it has any dropout."""
+    return bool(body.config.dropout_rate or getattr(body.config, "attention_dropout_rate", 0))
 
 
 def without_padding(body: Body, inputs: np.ndarray) -> np.ndarray:

@@ -33,6 +33,7 @@ class FinishedRun:
         self._outputs = {task["name"]: task["outputs"] for task in manifest["tasks"]}
         self.stages = [name for name in self._outputs if f"{name}/scores" in self._done]
         require(self.stages, f"{run_dir} has not finished a task yet.")
+        self._has_initial = f"{STAGE}/{PHASE}" in self._done
         count = 1 + max(map(max, self._outputs.values()))
         self.classifier = Classifier(bodies.from_json(manifest["body"]), count, manifest["seed"])
 
@@ -48,11 +49,11 @@ class FinishedRun:
 
     def model(self, name: str) -> str:
         """As `stage`, or "initial" for the starting point of a run that has an initialization."""
-        return name if name == STAGE and f"{STAGE}/{PHASE}" in self._done else self.stage(name)
+        return name if name == STAGE and self._has_initial else self.stage(name)
 
     def params(self, model: str) -> Params:
         """The model after a stage. Running variances are as logarithms, so any blend is valid."""
-        initial = self._load(STAGE, PHASE) if f"{STAGE}/{PHASE}" in self._done else None
+        initial = self._load(STAGE, PHASE) if self._has_initial else None
         stored = initial
         if model in self.stages or not stored:
             stored = self._load(model, self._load(model, "scores")["model"])

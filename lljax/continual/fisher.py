@@ -6,6 +6,7 @@ from lljax.continual.classifier import is_trained, trim
 from lljax.continual.learner import Learner
 from lljax.fingerprint import seed_for
 from lljax.training import Artifact, Ewc, diagonal_fisher, trees
+from lljax.training.rows import sample
 from lljax.training.trees import Params
 
 _AT_ONCE = 32  # Examples for each device in a call.
@@ -18,8 +19,7 @@ def consolidate(ewc: Ewc, learner: Learner, stage: int, model: Artifact) -> Arti
     def compute() -> Params:
         params, rows = learner.load(model), learner.rows(stage, "train")
         generator = np.random.default_rng(seed_for(learner.study.seed, name, "fisher"))
-        chosen = generator.permutation(len(rows["labels"]))[: ewc.examples]
-        rows = learner.ready({key: array[chosen] for key, array in rows.items()}, stage)
+        rows = learner.ready(sample(rows, ewc.examples, generator), stage)
         outputs = learner.outputs.sizes[stage]
         if ewc.labels == "model":
             logits = learner.apply(classifier.logits, params, rows)[:, :outputs]

@@ -17,6 +17,7 @@ from lljax.data.tasks import Task, TaskSource
 from lljax.errors import require, require_choice, require_positive
 from lljax.fingerprint import seed_for
 from lljax.training import Artifact, trees
+from lljax.training.rows import count, sample
 from lljax.training.step import BATCH_AXIS
 from lljax.training.trees import Params
 from lljax.transforms import nudged_sgd
@@ -161,12 +162,11 @@ class SupervisedInit:
             params, rows = teacher.load(model), teacher.rows(0, "train")
             trained, statistics = trees.split(params, is_trained)
             generator = np.random.default_rng(seed_for(STAGE, "curvature"))
-            chosen = generator.permutation(len(rows["labels"]))[: self.curvature_examples]
-            rows = teacher.ready({key: array[chosen] for key, array in rows.items()}, 0)
+            rows = teacher.ready(sample(rows, self.curvature_examples, generator), 0)
 
             def loss(trained: Params) -> jax.Array:
                 whole = trees.merge(statistics, trained)
-                return cross_entropy(teacher.classifier, whole, rows)[0] / len(chosen)
+                return cross_entropy(teacher.classifier, whole, rows)[0] / count(rows)
 
             return {
                 "accuracy": scoring.task_scores(teacher, params, 0, "test", 0)["accuracy"],

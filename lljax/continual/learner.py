@@ -14,13 +14,13 @@ import optax
 
 from lljax.continual import bodies
 from lljax.continual.backbone import Backbone
-from lljax.continual.batches import RowBatches
 from lljax.continual.classifier import Classifier, cross_entropy, is_statistic, is_trained, trim
 from lljax.continual.scenarios import Outputs
 from lljax.data.tasks import Task
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.training import Artifact, Budget, Fit, Run
+from lljax.training.rows import RowBatches, join
 from lljax.training.trees import Params
 from lljax.transforms import sam
 
@@ -49,12 +49,13 @@ class Learner:
         self.rows = functools.cache(self._encode)
         self.data = functools.cache(self._describe)
         self._stored = functools.lru_cache(1)(Artifact.load)  # A model is scored, then trained on.
+        self._initial_head = functools.lru_cache(1)(_head)
         self._compiled: dict[Any, dict[Any, Any]] = defaultdict(dict)
 
     def load(self, model: Artifact | None) -> Params:
         """A model's parameters. None is the backbone as it comes."""
         stored = self._stored(model) if model else {"body": self.backbone.params()}
-        return self.classifier.allocate(stored, self.initial.load() if self.initial else None)
+        return self.classifier.allocate(stored, self._initial_head(self.initial))
 
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
         """The inputs of any phase that runs `model`."""
@@ -117,11 +118,10 @@ class Learner:
 
         def batches(rows: Rows, size: int, purpose: str) -> RowBatches:
             seed = seed_for(study.seed, name, phase, purpose)
-            return RowBatches(self.ready(rows, stage), size, seed)
+            return RowBatches(self.ready(rows, stage), size, seed, bodies.drops(classifier.body))
 
         def make() -> Fit:
-            parts = [self.rows(task, "train") for task in tasks]
-            rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            rows = join([self.rows(task, "train") for task in tasks])
             if old := replay():
                 old |= {"replayed": np.ones(len(old["labels"]), bool)}
             stretch = _STRETCH_BYTES // (size * rows["inputs"][0].nbytes)
@@ -173,3 +173,7 @@ class Learner:
 
     def _describe(self, task: int, split: str) -> list[Any]:
         return [getattr(self.tasks[task], split).fingerprint, self.outputs.of_task[task].tolist()]
+
+
+def _head(model: Artifact | None) -> Params:
+    return {"head": model.load().get("head", {}) if model else {}}

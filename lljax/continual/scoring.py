@@ -10,6 +10,7 @@ from lljax.data import SPLITS
 from lljax.fingerprint import seed_for
 from lljax.metrics import classification_score, summarize
 from lljax.training import Artifact, Columns
+from lljax.training.rows import count, sample
 from lljax.training.trees import Params
 
 
@@ -66,12 +67,11 @@ def keep_sample(learner: Learner, stage: int, size: int) -> None:
     name = learner.tasks[stage].name
 
     def compute() -> dict[str, Any]:
-        generator, sample = np.random.default_rng(seed_for(name, "sample")), Columns()
+        generator, kept = np.random.default_rng(seed_for(name, "sample")), Columns()
         for split in SPLITS:
-            rows = learner.rows(stage, split)
-            if len(chosen := generator.permutation(len(rows["labels"]))[:size]):
-                sample |= {f"{split}/{key}": rows[key][chosen] for key in ("inputs", "labels")}
-        return sample
+            if count(rows := sample(learner.rows(stage, split), size, generator)):
+                kept |= {f"{split}/{key}": rows[key] for key in ("inputs", "labels")}
+        return kept
 
     inputs = {
         "data": [learner.data(stage, split) for split in SPLITS],

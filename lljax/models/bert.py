@@ -1,6 +1,6 @@
 """The BERT encoder (Devlin et al. 2019), of which DistilBERT and RoBERTa are settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -9,6 +9,7 @@ from flax import nnx
 
 from lljax.models.binding import bind, parameter_shapes
 from lljax.models.dropout import Dropout
+from lljax.models.projection import project
 from lljax.models.t5_layers import MASKED
 
 PAD = 0
@@ -39,8 +40,13 @@ class BertConfig:
     first_position: int = 0  # RoBERTa leaves its first two position embeddings unused.
 
 
+class _Linear(nnx.Linear):
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return project(x.astype(self.dtype), self.kernel[...]) + self.bias[...].astype(self.dtype)
+
+
 def _linear(config: BertConfig, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, dtype=config.dtype, kernel_init=_INITIALIZER, rngs=rngs)
+    return _Linear(inputs, outputs, dtype=config.dtype, kernel_init=_INITIALIZER, rngs=rngs)
 
 
 def _norm(config: BertConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -59,15 +65,20 @@ class BertLayer(nnx.Module):
         self.wo = _linear(config, config.mlp_dim, config.width, rngs)
         self.mlp_norm = _norm(config, rngs)
 
-    def __call__(self, x: jax.Array, bias: jax.Array, dropout: Dropout) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, bias: jax.Array, dropout: Dropout, leading: int | None = None
+    ) -> jax.Array:
+        """The next states: all, or only those of the `leading` tokens."""
+        context, key_seeds, x = x, dropout.seeds, x[:, :leading]
+        dropout = dropout if key_seeds is None else replace(dropout, seeds=key_seeds[:, :leading])
         queries, keys, values = (
-            project(x).reshape(*x.shape[:2], self.config.num_heads, -1)
-            for project in (self.query, self.key, self.value)
+            linear(states).reshape(*states.shape[:2], self.config.num_heads, -1)
+            for linear, states in ((self.query, x), (self.key, context), (self.value, context))
         )
         scores = jnp.einsum("bqhd,bkhd->bhqk", queries, keys).astype(jnp.float32)
         weights = jax.nn.softmax(scores * keys.shape[-1] ** -0.5 + bias)
         on_weights = Dropout(self.config.attention_dropout_rate, dropout.seeds, dropout.place)
-        weights = on_weights.at("weights").attention(weights, dropout.seeds)
+        weights = on_weights.at("weights").attention(weights, key_seeds)
         mixed = jnp.einsum("bhqk,bkhd->bqhd", weights.astype(values.dtype), values)
         x = self.attention_norm(x + dropout.at("attention")(self.out(mixed.reshape(x.shape))))
         hidden = jax.nn.gelu(self.wi(x), approximate=False)
@@ -97,8 +108,12 @@ class Bert(nnx.Module):
         tokens: jax.Array,
         token_types: jax.Array | None = None,
         seeds: jax.Array | None = None,
+        leading: int | None = None,
     ) -> jax.Array:
-        """States [batch, length, width] of padded `tokens`. A pair's second text has type 1."""
+        """States [batch, length, width] of padded `tokens`. A pair's second text has type 1.
+
+        With `leading`, only that many tokens' states are made, which spares most of the last layer.
+        """
         dropout = Dropout(self.config.dropout_rate, seeds, "bert")
         positions = self.config.first_position + jnp.arange(tokens.shape[1])
         x = self.token_embedder(tokens) + self.position_embedder(positions)
@@ -107,7 +122,8 @@ class Bert(nnx.Module):
         x = dropout.at("input")(self.embedding_norm(x))
         bias = jnp.where(tokens != self.config.pad, 0.0, MASKED)[:, None, None, :]
         for index in range(self.config.num_layers):
-            x = getattr(self, f"layers_{index}")(x, bias, dropout.at(str(index)))
+            wanted = leading if index == self.config.num_layers - 1 else None
+            x = getattr(self, f"layers_{index}")(x, bias, dropout.at(str(index)), wanted)
         return x
 
     def pool(self, states: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import nnx
 
 from lljax.models.dropout import Dropout
+from lljax.models.projection import project
 
 MASKED = -1e9  # Finite, so that a row of padding alone yields no NaN.
 
@@ -43,40 +44,6 @@ def product(spec: str, a: jax.Array, b: jax.Array, dtype: str) -> jax.Array:
     return jnp.einsum(spec, a.astype(dtype), b.astype(dtype))
 
 
-def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a, b.astype(a.dtype), preferred_element_type=jnp.float32)
-
-
-@jax.custom_vjp
-def _matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`x @ kernel` in the type of `x`, for a float32 kernel."""
-    return _dot(x, kernel).astype(x.dtype)
-
-
-def _matmul_backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, ...]:
-    return jax.lax.platform_dependent(*saved, g, cpu=_cpu_gradients, default=_gradients)
-
-
-def _gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, ...]:
-    return _dot(g, kernel.T).astype(x.dtype), _dot(x.T, g)
-
-
-def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, ...]:
-    # A kernel's gradient needs one operand transposed. Left alone, XLA on a CPU picks the wider one
-    # and recomputes it in strided order, which costs a quarter of a whole step. With the narrower
-    # one written out, the product is a plain one, and goes to XLA's fastest kernels.
-    written = jax.lax.optimization_barrier
-    x, kernel, g = written(x), written(kernel), written(g)
-    if x.shape[1] > g.shape[1]:
-        kernel_grad = written(_dot(written(g.T), x)).T
-    else:
-        kernel_grad = _dot(written(x.T), g)
-    return _dot(g, written(kernel.T)).astype(x.dtype), kernel_grad
-
-
-_matmul.defvjp(lambda x, kernel: (_matmul(x, kernel), (x, kernel)), _matmul_backward)
-
-
 @jax.custom_jvp
 def _relu(x: jax.Array) -> jax.Array:
     """ReLU whose slope is read off its output, so that its input need not be kept."""
@@ -94,8 +61,7 @@ class Dense(nnx.Module):
         self.dtype = dtype
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        flat = _matmul(x.reshape(-1, x.shape[-1]).astype(self.dtype), self.kernel[...])
-        return flat.reshape(*x.shape[:-1], -1)
+        return project(x.astype(self.dtype), self.kernel[...])
 
 
 class Embedding(nnx.Module):

@@ -13,7 +13,10 @@ STRETCH = 10
 
 
 class Batches(Protocol):
-    """A fit's data. A batch depends on the step alone, so resuming needs no iterator's state."""
+    """A fit's data. A batch depends on the step alone, so resuming needs no iterator's state.
+
+    A source whose batches all have one shape may offer `stacked` too, as `RowBatches` does.
+    """
 
     @property
     def batch_size(self) -> int: ...

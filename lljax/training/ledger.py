@@ -1,6 +1,6 @@
 """`phases.json`: the phases that a run has begun, in order, with what each was made from."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from etils import epath
@@ -61,7 +61,7 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
 
 
 def write_ledger(run_dir: epath.Path, entries: list[Entry]) -> None:
-    phases = [asdict(entry) for entry in entries]
+    phases = [vars(entry) for entry in entries]
     storage.write_json(
         run_dir / "phases.json", {"format_version": FORMAT_VERSION, "phases": phases}
     )

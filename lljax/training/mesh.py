@@ -11,6 +11,7 @@ import optax
 from jax.sharding import Mesh, NamedSharding
 
 from lljax.errors import require, require_positive
+from lljax.training import cpu
 from lljax.training.partitioning import Partitioner
 from lljax.training.step import Objective, train_step, train_steps
 
@@ -21,9 +22,6 @@ TRANSFORMER_RULES = (
     (r"/(out|wo)/kernel", 0),
     (r"/(embedding|head/rows)(/|$)", 0),
 )
-
-# The default schedule holds up to half as many activations again.
-_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class MeshPartitioner(Partitioner):
         return jax.jit(
             functools.partial(train_steps, functools.partial(train_step, objective, optimizer)),
             donate_argnums=0,
-            compiler_options=_CPU_OPTIONS if self.mesh.devices.flat[0].platform == "cpu" else None,
+            compiler_options=cpu.compiler_options(self.mesh),
             out_shardings=(self.state_shardings(state), self.sharding()),
         )
 

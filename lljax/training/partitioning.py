@@ -12,13 +12,13 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lljax.errors import require
-from lljax.training import hosts
+from lljax.training import cpu, hosts
 from lljax.training.step import Objective
 
 
 @functools.lru_cache(maxsize=32)
 def _jit(function: Callable[..., Any], out: NamedSharding) -> Any:
-    return jax.jit(function, out_shardings=out)
+    return jax.jit(function, out_shardings=out, compiler_options=cpu.compiler_options(out.mesh))
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ class MixtureSampler:
             self._rows(source, *span) for source, span in enumerate(zip(before, after, strict=True))
         ]
 
+    def consecutive(self, steps: range) -> np.ndarray:
+        """The rows [steps, batch] of a sampler with one source."""
+        start, stop = (step * self._batch_size for step in (steps.start, steps.stop))
+        return self._rows(0, start, stop).reshape(len(steps), -1)
+
     def dropout_seeds(self, step: int) -> np.ndarray:
         """A seed for each example of the batch."""
         generator = np.random.default_rng([self._seed, 0, step])

@@ -49,19 +49,15 @@ class Stepper:
 
     def prepare(self, steps: range, rate_factor: Callable[[int], float]) -> Stretch:
         """As many of the first `steps` as can run together: those whose batches have one shape."""
-        batches, most = [self._batch(steps[0])], self._fit.stretch
-        shapes = _shapes(batches[0])
-        for batch in map(self._batch, steps[1:most]):
-            if _shapes(batch) != shapes:
-                break
-            batches.append(batch)
-        steps = steps[: len(batches)]
-        batches += batches[:1] * (most - len(batches))
+        most = self._fit.stretch
+        batches = self._stacked(steps[:most])
+        steps = steps[: len(jax.tree.leaves(batches)[0])]
 
-        def stack(*arrays: np.ndarray) -> np.ndarray:
-            return np.stack(arrays).reshape(most, *self._own.shape, *arrays[0].shape[1:])
+        def padded(array: np.ndarray) -> np.ndarray:
+            whole = array if len(array) == most else np.resize(array, (most, *array.shape[1:]))
+            return whole.reshape(most, *self._own.shape, *array.shape[2:])
 
-        stacked = self._partitioner.place_batch(jax.tree.map(stack, *batches))
+        stacked = self._partitioner.place_batch(jax.tree.map(padded, batches))
         return Stretch(steps, stacked, np.resize([*map(rate_factor, steps)], most).astype("f4"))
 
     def advance(self, stretch: Stretch) -> jax.Array:
@@ -76,10 +72,18 @@ class Stepper:
         self.state, losses = compiled[key](*arguments)
         return losses
 
-    def _batch(self, step: int) -> Batch:
-        count, own = self._pieces, self._own.ravel().tolist()
-        sources = (self._fit.batches, self._fit.replay_batches)
-        return Batch(*(source and source(step, count, own) for source in sources))
+    def _stacked(self, steps: range) -> Batch:
+        layout = self._pieces, self._own.ravel().tolist()
+        sources: Any = (self._fit.batches, self._fit.replay_batches)
+        if all(source is None or hasattr(source, "stacked") for source in sources):
+            return Batch(*(source and source.stacked(steps, *layout) for source in sources))
+        batches: list[Batch] = []
+        for step in steps:
+            batch = Batch(*(source and source(step, *layout) for source in sources))
+            if batches and _shapes(batch) != _shapes(batches[0]):
+                break
+            batches.append(batch)
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
 
 
 def _shapes(tree: Any) -> tuple[Any, ...]:

@@ -88,3 +88,12 @@ def test_a_faulty_folder_is_refused(tmp_path, change, missing, message):
 def test_more_tokens_than_positions_are_refused():
     with pytest.raises(UserError, match="3 to 512 tokens"):
         load_bert("random:tiny").tokenize(["a"], 513)
+
+
+def test_the_leading_states_are_those_of_the_whole_model_with_dropout_on():
+    bert = load_bert("random:tiny")
+    model = bind_bert(bert.config, jax.device_put(bert.load_params()))
+    tokens = bert.tokenize(["a bird", "the long river"], 16)
+    seeds = token_seeds(np.array([[3], [4]], np.uint32), np.arange(16))
+    whole, leading = (model(tokens, seeds=seeds, leading=count) for count in (None, 2))
+    np.testing.assert_allclose(leading, whole[:, :2], atol=1e-5)

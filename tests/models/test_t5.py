@@ -44,7 +44,7 @@ def test_gradients_are_autodiffs_with_or_without_remat(params, monkeypatch):
         return jax.jit(jax.grad(lambda p: seq2seq_loss(config, p, PAIRS)[0]))(params)
 
     ours = [gradient(CONFIG), gradient(replace(CONFIG, remat=True))]
-    monkeypatch.setattr(t5_layers, "_matmul", jnp.matmul)
+    monkeypatch.setattr(t5_layers, "project", jnp.matmul)
     monkeypatch.setattr(t5_layers, "_relu", jax.nn.relu)
     plain = gradient(CONFIG)
     for grads in ours:
