@@ -98,7 +98,7 @@ def _checked(target: Callable[..., Any]) -> Callable[..., Any]:
             require(
                 name in kwargs or parameter.default is not parameter.empty,
                 f"{target.__name__}.{name} is not set. Set it, or check that each overlay is one "
-                "for this config: those of DSI++ and of classification do not mix.",
+                "for this config: those of DSI++, classification and streams do not mix.",
             )
         return target(*args, **kwargs)
 

@@ -1,5 +1,8 @@
-"""Retrieval and classification scores, and the summary of a score matrix. Scores are in percent."""
+"""Scores of rankings, labels and answers, and the summary of a score matrix. All in percent."""
 
+import re
+import string
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -59,6 +62,32 @@ def classification_score(
     scored = np.asarray(classes)[int(np.size(classes) == 2) :]
     f1 = f1_score(labels, predicted, labels=scored, average="macro", zero_division=0)
     return (accuracy + 100 * float(f1)) / 2
+
+
+def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[str, float]:
+    """SQuAD 1.1's `f1` and `exact_match`. Each prediction is judged by the answer that suits it.
+
+    Example:
+        >>> answer_scores(["The river Thames.", "in 1066"], [["River Thames"], ["1066", "1067"]])
+        {'f1': 83.33333333333333, 'exact_match': 50.0}
+    """
+
+    def overlap(ours: list[str], theirs: list[str]) -> float:
+        shared = (Counter(ours) & Counter(theirs)).total()
+        return shared and 2 * shared / (len(ours) + len(theirs))
+
+    pairs = [
+        (_answer_words(text), [*map(_answer_words, right)])
+        for text, right in zip(predicted, answers, strict=True)
+    ]
+    f1 = [max(overlap(ours, theirs) for theirs in right) for ours, right in pairs]
+    exact = [ours in right for ours, right in pairs]
+    return {"f1": 100 * float(np.mean(f1)), "exact_match": 100 * float(np.mean(exact))}
+
+
+def _answer_words(text: str) -> list[str]:
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return re.sub(r"\b(a|an|the)\b", " ", bare).split()
 
 
 def summarize(matrix: Sequence[Sequence[float | None]]) -> dict[str, Any]:

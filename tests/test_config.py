@@ -14,7 +14,17 @@ OF_DSI = ("methods/dsi_", "models/t5_", "docids/", "queries/", "sweeps/figure", 
 OF_IMAGES = ("init/flat", "init/sharp", "sweeps/table_5_1", "sweeps/table_5_5")
 
 
+OF_STREAMS = ("methods/mbpa", "methods/meta_mbpa", "sweeps/table_6", "sweeps/streams")
+OF_QUESTIONS = ("methods/g2d", "methods/generative_replay", "sweeps/table_4", "sweeps/routing")
+ONLINE = tuple(f"methods/{name}.gin" for name in ("finetune", "er", "agem", "multitask"))
+
+
 def fits(overlay, base):
+    if "stream" in base or "domains" in base:
+        own = OF_STREAMS + OF_QUESTIONS * ("domains" in base)
+        return overlay.startswith((*SHARED, *ONLINE, *own, "models/bert", "models/random"))
+    if overlay.startswith(OF_STREAMS + OF_QUESTIONS):
+        return False
     if overlay.startswith(OF_IMAGES):
         return "base/images" in (config.PACKAGED / base).read_text("utf-8")
     return overlay.startswith(SHARED) or overlay.startswith(OF_DSI) == ("dsi" in base)
@@ -74,6 +84,8 @@ def test_methods_compose_with_sam_and_ewc(overlay, name):
         ("dsi_pp_nq.gin", "er", "not set|method for classification"),
         ("own_tasks.gin", "dsi_new_only", "method for DSI"),
         ("own_tasks.gin", "dsi_genmem", r"is not set.*do not mix"),
+        ("own_tasks.gin", "mbpa", "method for streams"),
+        ("own_stream.gin", "dsi_new_only", "no method for a stream"),
     ],
 )
 def test_a_method_of_another_study_is_refused(base, overlay, message):
@@ -84,14 +96,18 @@ def test_a_method_of_another_study_is_refused(base, overlay, message):
 @pytest.mark.parametrize(
     ("base", "table", "runs"),
     [
-        ("five_dataset_cv", 1, 90),
-        ("split_yahoo", 2, 50),
-        ("five_dataset_nlp", 3, 100),
-        ("split_mnist", 5, 200),
+        ("five_dataset_cv", "5_1", 90),
+        ("split_yahoo", "5_2", 50),
+        ("five_dataset_nlp", "5_3", 100),
+        ("split_mnist", "5_5", 200),
+        ("text_stream", "6_1", 28),
+        ("text_stream", "6_3", 16),
+        ("text_stream", "6_6", 16),
+        ("qa_domains", "4_1", 48),
     ],
 )
 def test_each_variant_of_a_table_is_another_study(base, table, runs):
-    files = [f"{base}.gin", f"sweeps/table_5_{table}.gin"]
+    files = [f"{base}.gin", f"sweeps/table_{table}.gin"]
     whole = config.load_experiment(files)[0]
     plan = list(whole.sweep.runs(whole.run.folder, []))
     assert len(plan) == runs

@@ -18,7 +18,7 @@ from lljax.data.tasks import Task
 from lljax.data.tasks.images import reshaped
 from lljax.errors import require
 from lljax.fingerprint import digest, seed_for
-from lljax.models import Tokenizer, load_t5, t5x
+from lljax.models import PretrainedT5, Tokenizer, load_t5, t5x
 from lljax.models.binding import fresh_params
 from lljax.models.files import fetch, reading
 from lljax.models.mlp import MlpConfig
@@ -125,7 +125,10 @@ def _resnet(study: ClassificationStudy, tasks: Sequence[Task]) -> Backbone:
 
 
 def _bert(study: ClassificationStudy, _: Sequence[Task]) -> Backbone:
-    bert, length = load_bert(study.model, study.dtype), study.max_length
+    return bert_backbone(load_bert(study.model, study.dtype), study.max_length)
+
+
+def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
     most = bert.config.max_length
     require(4 < length <= most, f"{bert.name} reads from 5 to {most} tokens, not {length}.")
     body = BertBody(replace(bert.config, has_pooler=False), bert.tokenizer.sep_token_id)
@@ -134,7 +137,10 @@ def _bert(study: ClassificationStudy, _: Sequence[Task]) -> Backbone:
 
 
 def _t5(study: ClassificationStudy, _: Sequence[Task]) -> Backbone:
-    t5, length = load_t5(study.model, study.dtype, study.tokenizer), study.max_length
+    return t5_backbone(load_t5(study.model, study.dtype, study.tokenizer), study.max_length)
+
+
+def t5_backbone(t5: PretrainedT5, length: int) -> Backbone:
     require(length > 3, f"A T5 needs at least 4 tokens, not {length}.")
     encode = partial(_in_chunks, partial(_t5_tokens, t5.tokenizer), length)
     return Backbone(T5Body(t5.config), (length,), encode, t5.tokenizer.digest, t5.load_params)

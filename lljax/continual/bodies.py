@@ -60,12 +60,20 @@ class BertBody:
     module = Bert
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
-        ends = inputs == self.separator
-        types = jnp.int32(ends.cumsum(1) > ends) if self.config.num_token_types > 1 else None
-        bert = bind(Bert, self.config, params)
-        states = bert(inputs, types, _spread(seeds, inputs.shape[1]), leading=1)
         dropout = Dropout(self.config.dropout_rate, _spread(seeds, 1), "features")
-        return dropout.per_example(states[:, 0]), None
+        return dropout.per_example(self.states(params, inputs, seeds, leading=1)[:, 0]), None
+
+    def states(
+        self, params: Params, inputs: jax.Array, seeds: Any = None, leading: int | None = None
+    ) -> jax.Array:
+        types = jnp.int32(self.is_second(inputs)) if self.config.num_token_types > 1 else None
+        bert = bind(Bert, self.config, params)
+        return bert(inputs, types, _spread(seeds, inputs.shape[1]), leading)
+
+    def is_second(self, inputs: Any) -> Any:
+        """Which tokens come after the first separator."""
+        ends = inputs == self.separator
+        return ends.cumsum(-1) > ends
 
 
 @dataclass(frozen=True)

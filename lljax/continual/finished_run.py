@@ -24,8 +24,7 @@ class FinishedRun:
     """Reads JSON and arrays only. `stages` names the tasks that have been learnt and scored."""
 
     def __init__(self, run_dir: epath.PathLike):
-        self.folder = epath.Path(run_dir).expanduser()
-        self.folder = self.folder.resolve() if storage.is_local(self.folder) else self.folder
+        self.folder = storage.resolve(run_dir)
         self._done = {entry.name for entry in read_ledger(self.folder) if entry.done}
         require(self._done, f"{run_dir} holds no finished work. Give one run's MODEL_DIR.")
         self.manifest = manifest = storage.read_json(self.folder / "manifest.json")
@@ -53,12 +52,16 @@ class FinishedRun:
 
     def params(self, model: str) -> Params:
         """The model after a stage. Running variances are as logarithms, so any blend is valid."""
+        whole = self.stored_params(model)
+        return _on_variances(lambda variance: np.log(np.maximum(variance, 1e-30)), whole)
+
+    def stored_params(self, model: str) -> Params:
+        """The model after a stage, as the classifier takes it."""
         initial = self._load(STAGE, PHASE) if self._has_initial else None
         stored = initial
         if model in self.stages or not stored:
             stored = self._load(model, self._load(model, "scores")["model"])
-        whole = self.classifier.allocate(stored, initial)
-        return _on_variances(lambda variance: np.log(np.maximum(variance, 1e-30)), whole)
+        return self.classifier.allocate(stored, initial)
 
     def split(self, task: str, wanted: str | None) -> str:
         """The split to use: `wanted`, or else dev where the task has one and test where not."""

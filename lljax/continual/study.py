@@ -90,8 +90,11 @@ class ClassificationStudy:
             all(type(size) is int and size > 0 for size in self.hidden_sizes),
             f"hidden_sizes is a list of whole numbers above zero, not {self.hidden_sizes}.",
         )
-        fits = getattr(self.method, "scenarios", None)
-        require(fits, f"{self.method.name} is a method for DSI++, and not for classification.")
+        home = "streams" if hasattr(self.method, "plan") else "DSI++"
+        require(
+            hasattr(self.method, "scenarios"),
+            f"{self.method.name} is a method for {home}, and not for classification.",
+        )
         require(
             self.scenario in self.method.scenarios,
             f"{self.method.name} does not fit the {self.scenario}-incremental scenario. "
@@ -122,7 +125,7 @@ class ClassificationStudy:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        raise UserError("Only DSI++ configs can be compiled ahead of time.")
+        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
 
     def _prepare(self, run: Run) -> tuple[Benchmark, Learner, Update]:
         run.partitioner.check_batch_size(self.batch_size)
@@ -134,11 +137,7 @@ class ClassificationStudy:
 
     def _label(self, learner: Learner) -> str:
         """The row of a table that this run belongs to."""
-        parts = [self.method.name]
-        if self.ewc:
-            name = "ewc" if self.ewc.decay is None else "online_ewc"
-            parts = [name] if isinstance(self.method, Finetune) else [*parts, name]
-        label = "+".join(parts + ["sam"] * bool(self.sam_rho))
+        label = method_label(self.method, self.ewc, self.sam_rho)
         if self.initialization:
             return f"{label}, {self.initialization.name}"
         return label if learner.backbone.load_weights or self.model == MLP else f"{label}, random"
@@ -157,10 +156,19 @@ class ClassificationStudy:
             "method": self._label(learner),
             "seed": self.seed,
             "model": self.model,
+            "tokenizer": self.tokenizer,
             "body": bodies.to_json(learner.backbone.body),
             "tasks": tasks,
             "skipped": dict(benchmark.skipped),
         }
+
+
+def method_label(method: Any, ewc: Ewc | None, sam_rho: float | None) -> str:
+    parts = [method.name]
+    if ewc:
+        name = "ewc" if ewc.decay is None else "online_ewc"
+        parts = [name] if isinstance(method, Finetune) else [*parts, name]
+    return "+".join(parts + ["sam"] * bool(sam_rho))
 
 
 def _announce(learner: Learner, skipped: Mapping[str, int]) -> None:

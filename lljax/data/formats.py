@@ -140,6 +140,25 @@ def read_json_lines(path: epath.Path) -> Iterator[Record]:
         yield Record(path, number, fields)
 
 
+def read_json(path: epath.Path) -> Iterator[Record]:
+    """The object that a file holds, or that of each line if it is JSON Lines."""
+    try:
+        content = json.loads(b"".join(_read_chunks(path)), parse_float=str)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return read_json_lines(path)
+        problem = (
+            f"not valid JSON at column {error.colno} ({error.msg}). The file may be cut short."
+        )
+        raise _error(path, error.lineno, problem) from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Save it as JSON in UTF-8.") from None
+    objects = content if isinstance(content, list) else [content]
+    if not all(isinstance(each, dict) for each in objects):
+        raise _error(path, 1, "expected an object, or a list of objects.")
+    return (Record(path, 1, each) for each in objects)
+
+
 def read_tab_separated(path: epath.Path) -> Iterator[tuple[int, list[str]]]:
     """The number and the cells of each line, in a file where quotation marks are plain text."""
     for number, line in enumerate(read_lines(path), 1):

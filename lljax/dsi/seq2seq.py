@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from lljax.dsi.text import InputFormat
 from lljax.models import T5Config, bind_t5
-from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD
+from lljax.models.teacher_forcing import teacher_forced_loss
 from lljax.training import MixtureSampler
 from lljax.training.trees import Params
 
@@ -25,16 +22,7 @@ class TextPairs(NamedTuple):
 
 def seq2seq_loss(config: T5Config, params: Params, batch: TextPairs) -> tuple[jax.Array, jax.Array]:
     """The summed cross-entropy of the target tokens under teacher forcing, and their number."""
-    t5 = bind_t5(config, params)
-    input_seeds, target_seeds = (
-        token_seeds(seeds[:, None], jnp.arange(tokens.shape[1]))
-        for seeds, tokens in ((batch.seeds, batch.inputs), (~batch.seeds, batch.targets))
-    )
-    shifted = jnp.pad(batch.targets[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
-    logits = t5.logits(t5.decode(t5.encode(batch.inputs, input_seeds), shifted, target_seeds))
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.targets)
-    weights = (batch.targets != PAD).astype(jnp.float32)
-    return (losses * weights).sum(), weights.sum()
+    return teacher_forced_loss(bind_t5(config, params), *batch)
 
 
 @dataclass

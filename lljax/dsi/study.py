@@ -72,8 +72,9 @@ class DsiStudy:
 
     def __post_init__(self) -> None:
         require(
-            not hasattr(self.method, "scenarios"),
-            f"{self.method.name} is a method for classification. DSI++ takes methods/dsi_*.gin.",
+            not (hasattr(self.method, "scenarios") or hasattr(self.method, "plan")),
+            f"{self.method.name} is a method for classification or streams. DSI++ takes "
+            "methods/dsi_*.gin.",
         )
         require_positive(self, "batch_size", "microbatches", "eval_batch_size")
         require_positive(self, "dev_sample", "indexing_sample")

@@ -1,7 +1,9 @@
 """Models in Flax NNX, their weights, tokenizers and decoding."""
 
 from lljax.models.decoding import Beams, beam_search, greedy_search, sample
+from lljax.models.lora import Lora, with_lora
 from lljax.models.pretrained import PretrainedT5, load_t5, t5_config
+from lljax.models.prompt_tuning import PromptTuning, with_prompt
 from lljax.models.t5 import T5, bind_t5
 from lljax.models.t5_layers import T5Config
 from lljax.models.tokenizer import Tokenizer
@@ -9,7 +11,9 @@ from lljax.models.tokenizer import Tokenizer
 __all__ = [
     "T5",
     "Beams",
+    "Lora",
     "PretrainedT5",
+    "PromptTuning",
     "T5Config",
     "Tokenizer",
     "beam_search",
@@ -18,4 +22,6 @@ __all__ = [
     "load_t5",
     "sample",
     "t5_config",
+    "with_lora",
+    "with_prompt",
 ]

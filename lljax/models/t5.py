@@ -102,11 +102,16 @@ class T5(nnx.Module):
         return self.logits(self.decode(self.encode(inputs), decoder_inputs))
 
     def encode(
-        self, tokens: jax.Array, seeds: jax.Array | None = None, segments: jax.Array | None = None
+        self,
+        tokens: jax.Array,
+        seeds: jax.Array | None = None,
+        segments: jax.Array | None = None,
+        embedded: jax.Array | None = None,
     ) -> Encoded:
         """Encodes `tokens` [rows, length].
 
         Rows may hold several examples. `segments` then numbers them from 1, with 0 for padding.
+        `embedded` [rows, length, width] stands in for the tokens' embeddings.
         """
         segments = tokens != PAD if segments is None else segments
         together = segments[:, None, :, None] == segments[:, None, None, :]
@@ -115,7 +120,7 @@ class T5(nnx.Module):
         x = run_layers(
             lambda index, layer, x: layer(x, bias, dropout.in_layer(index)),
             [getattr(self.encoder, f"layers_{i}") for i in range(self.config.num_encoder_layers)],
-            dropout.at("input")(self.token_embedder(tokens)),
+            dropout.at("input")(self.token_embedder(tokens) if embedded is None else embedded),
             self.config.remat and seeds is not None,
         )
         return Encoded(dropout.at("output")(self.encoder.encoder_norm(x)), segments > 0, seeds)

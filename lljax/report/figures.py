@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lljax.report.comparisons import SUMMARIES, Series
+from lljax.report.plots import Plot
 from lljax.report.runs import Curves, Matrix, Memorization
 from lljax.report.text import display_name
 
@@ -112,6 +113,28 @@ def memorization_curves(runs: dict[str, Memorization]) -> str:
     return _svg(figure, legend)
 
 
+@styled()
+def described(plot: Plot) -> str:
+    figure = Figure(figsize=(_WIDTH / 2, 1.5 * _PANEL_HEIGHT), layout="constrained")
+    axes, legend = figure.add_subplot(), dict[str, Artist]()
+    axes.grid(False)
+    if plot.kind == "scatter":
+        for index, (name, points) in enumerate(zip(plot.names, plot.values, strict=True)):
+            (legend[name],) = axes.plot(*points.T, linestyle="", alpha=0.6, **_look(index))
+        axes.set(xticks=[], yticks=[])
+        return _svg(figure, legend)
+    cells, labels = np.array(plot.values), [_label(name, 16) for name in plot.names]
+    places = range(len(cells))
+    axes.pcolormesh(places, places, cells, cmap="Blues", vmin=0, vmax=100)
+    for (row, column), cell in np.ndenumerate(cells):
+        colour = "white" if cell > 60 else "black"
+        axes.text(column, row, f"{cell:.0f}", ha="center", va="center", color=colour)
+    axes.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(places, labels)
+    axes.invert_yaxis()
+    return _svg(figure, {})
+
+
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
     columns = count if count <= 4 else 3
     rows = math.ceil(count / columns)
@@ -139,13 +162,18 @@ def _label_stages(axes: Axes, stages: Sequence[str]) -> None:
     axes.set(xlabel="After training on", xlim=(-0.3, len(stages) - 0.7))
 
 
-def _svg(figure: Figure, legend: dict[str, Artist]) -> str:
+def _add_legend(figure: Figure, legend: dict[str, Artist]) -> None:
     labels = [_label(name) for name in legend]
     # About 13 characters fit in an inch, and a line's sample takes the room of 8.
     fit = int(13 * figure.get_figwidth()) // (max(map(len, labels)) + 8)
     columns = max(1, min(len(labels), fit))
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
     figure.legend(legend.values(), labels, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def _svg(figure: Figure, legend: dict[str, Artist]) -> str:
+    if legend:
+        _add_legend(figure, legend)
     output = io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     figure.savefig(output, format="svg", metadata=no_metadata)

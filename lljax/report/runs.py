@@ -12,6 +12,7 @@ from etils import epath
 
 from lljax.errors import UserError
 from lljax.report.files import read_text
+from lljax.report.plots import Plot, read_plot
 from lljax.report.text import printable
 
 FORMAT_VERSION = 1
@@ -79,6 +80,7 @@ class Run:
     memorization: Memorization | None = None
     setting: str = ""  # A classification run's benchmark and scenario.
     order: int | None = None  # Of that benchmark's tasks.
+    plots: list[Plot] = dataclasses.field(default_factory=list)
 
 
 # Quantity -> phase -> stage -> step -> value.
@@ -123,6 +125,7 @@ def load_run(run_dir: epath.PathLike) -> Run:
             },
             examples=[_example(entry) for entry in _optional(results, "examples", list)],
             memorization=_memorization(_optional(results, "memorization", dict)),
+            plots=[read_plot(entry) for entry in _optional(results, "plots", list)],
         )
 
 

@@ -1,13 +1,14 @@
 """The checkpoints of a fit in progress: the latest, and the best on dev data."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from etils import epath
 
 from lljax.training import hosts, storage
 from lljax.training.step import TrainState
+from lljax.training.trees import by_path
 
 
 class Progress(NamedTuple):
@@ -28,12 +29,12 @@ class Checkpoints:
 
     def save(self, state: TrainState, progress: Progress) -> None:
         self._prune(self.progress())
-        storage.save_arrays(self.folder / str(progress.step), _by_path(state))
+        storage.save_arrays(self.folder / str(progress.step), by_path(state))
         storage.write_json(self.folder / "progress.json", progress._asdict())
         self._prune(progress)
 
     def restore(self, step: int, shardings: TrainState) -> TrainState:
-        places = _by_path(shardings)
+        places = by_path(shardings)
         arrays = storage.load_arrays(self.folder / str(step), places)
         return jax.tree.unflatten(jax.tree.structure(shardings), [arrays[path] for path in places])
 
@@ -42,8 +43,3 @@ class Checkpoints:
         for path in self.folder.iterdir() if self.folder.exists() else ():
             if path.is_dir() and path.name not in (str(progress.step), str(progress.best_step)):
                 storage.remove(path)
-
-
-def _by_path(state: TrainState) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}

@@ -4,10 +4,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from jax.sharding import Mesh
 
-
-def compiler_options(mesh: Mesh) -> dict[str, Any] | None:
+def compiler_options(mesh: Any) -> dict[str, Any] | None:
     if mesh.devices.flat[0].platform != "cpu":
         return None
     # The default schedule holds up to half as many activations again.

@@ -1,5 +1,6 @@
 """The diagonal of the Fisher information, for EWC."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,14 @@ def fisher_step(
     example_loss: Callable[[Params, Any], jax.Array], shardings: Params, at_once: int = 1
 ) -> Any:
     """The jitted function that adds some rows' weighted squared gradients to a total."""
+    leaves, structure = jax.tree.flatten(shardings)
+    return _fisher_step(example_loss, structure, tuple(leaves), at_once)
 
+
+@functools.lru_cache(maxsize=1)  # A run takes many Fishers of one loss.
+def _fisher_step(
+    example_loss: Callable[[Params, Any], jax.Array], structure: Any, leaves: Any, at_once: int
+) -> Any:
     def add(total: Params, trained: Params, frozen: Params, rows: Any, weights: Any) -> Params:
         gradient = jax.grad(lambda p, row: example_loss(trees.merge(frozen, p), row))
         grads = jax.vmap(gradient, (None, 0))(trained, rows)
@@ -55,4 +63,4 @@ def fisher_step(
         turns = jax.tree.map(lambda x: x.reshape(-1, at_once, *x.shape[1:]).swapaxes(0, 1), batch)
         return jax.lax.scan(lambda t, turn: (add(t, trained, frozen, *turn), None), total, turns)[0]
 
-    return jax.jit(add if at_once == 1 else add_in_turn, donate_argnums=0, out_shardings=shardings)
+    return jax.jit(add_in_turn, donate_argnums=0, out_shardings=structure.unflatten(leaves))

@@ -1,6 +1,6 @@
 """The description of a fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -29,6 +29,23 @@ class Batches(Protocol):
         ...
 
 
+class Interlude(Protocol):
+    """Work between steps that needs the model, such as choosing examples for a memory.
+
+    All that it has to remember goes in the optimizer's state, which is checkpointed. The batches
+    that follow may depend on that.
+    """
+
+    @property
+    def pauses(self) -> Container[int]:
+        """The numbers of finished steps at which it works."""
+        ...
+
+    def __call__(self, step: int, params: Params, state: optax.OptState) -> optax.OptState:
+        """Returns the state to go on with. It is also called where the fit starts or resumes."""
+        ...
+
+
 @dataclass(frozen=True)
 class Fit:
     """What to train, on what, and how.
@@ -52,6 +69,8 @@ class Fit:
         if_diverged: What the user is told to do when the loss is not finite.
         is_extensible: Whether its last state is saved, so that it can be given more steps. That
             is of no use where another fit follows.
+        keeps_optimizer: Whether the artifact has the optimizer's last state too, under "optimizer".
+        interlude: Work that the host does between steps.
     """
 
     initial_params: Callable[[], Params]
@@ -72,3 +91,5 @@ class Fit:
         "--gin.update/Budget.rate=0.5."
     )
     is_extensible: bool = True
+    keeps_optimizer: bool = False
+    interlude: Interlude | None = None

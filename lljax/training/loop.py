@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lljax.errors import UserError
-from lljax.training import hosts, termination
+from lljax.training import hosts, termination, trees
 from lljax.training.budget import Budget
 from lljax.training.checkpoints import Checkpoints, Progress
 from lljax.training.fit import Fit
@@ -49,18 +49,23 @@ def run_fit(
     if progress.step:
         stepper.state = checkpoints.restore(progress.step, stepper.shardings)
 
-    def stretch_from(step: int) -> Stretch:
+    pauses = fit.interlude.pauses if fit.interlude else ()
+
+    def stretch_from(step: int) -> Stretch | None:
         """The steps up to the next at which the host has something to do."""
         stops = [step - step % every + every for every in (log_every, budget.eval_every) if every]
-        return stepper.prepare(range(step, min(budget.steps, *stops)), budget.rate_factor)
+        stops += [later for later in range(step + 1, step + fit.stretch) if later in pauses]
+        steps = range(step, min(budget.steps, *stops))
+        return stepper.prepare(steps, budget.rate_factor) if steps else None
 
     losses: list[float] = []
     saved_at = logged_at = time.monotonic()
-    stretch = stretch_from(progress.step) if progress.step < budget.steps else None
+    stepper.pause(progress.step)
+    stretch = stretch_from(progress.step)
     while stretch:
         pending, steps = stepper.advance(stretch), stretch.steps
         step = steps.stop
-        stretch = stretch_from(step) if step < budget.steps else None  # While the devices work.
+        stretch = None if step in pauses else stretch_from(step)  # While the devices work.
         for index, loss in zip(steps, np.asarray(pending).tolist(), strict=False):
             if not math.isfinite(loss):
                 raise _diverged(fit, index + 1, checkpoints)
@@ -92,10 +97,14 @@ def run_fit(
         if stopping:
             logger.info("Told to stop. Step %d is saved, and the same command resumes.", step)
             raise SystemExit(termination.EXIT_STATUS)
+        if step in pauses:  # After the checkpoint, so that a fit that resumes there does it once.
+            stepper.pause(step)
+            stretch = stretch_from(step)
 
     if progress.best_step is not None and progress.best_step != progress.step:
         stepper.state = checkpoints.restore(progress.best_step, stepper.shardings)
-    return fit.finish(partitioner.fetch(stepper.params))
+    carried = {"optimizer": trees.by_path(stepper.state.optimizer)} if fit.keeps_optimizer else {}
+    return fit.finish(partitioner.fetch(stepper.params)) | partitioner.fetch(carried)
 
 
 def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> UserError:

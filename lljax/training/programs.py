@@ -50,8 +50,18 @@ class FitShapes:
         state = TrainState(trained, jax.eval_shape(optimizer.init, trained))
         self._state, self._frozen = self._placed(state), self._placed(frozen)
 
+    @property
+    def params(self) -> Params:
+        return trees.merge(self._frozen, self._state.params)
+
     def training(
-        self, name: str, objective: Objective, piece: Any, microbatches: int, remat: bool
+        self,
+        name: str,
+        objective: Objective,
+        piece: Any,
+        microbatches: int,
+        remat: bool,
+        replayed: Any = None,
     ) -> Iterator[Program]:
         """Initialisation, and the step on batches whose every piece has the shapes of `piece`."""
         partitioner, state = self._partitioner, self._state
@@ -63,7 +73,7 @@ class FitShapes:
         yield Program(f"{name}: initialisation", lambda: init.lower(state.params), None, held)
 
         layout = (STRETCH, microbatches, partitioner.shards)
-        batches = self._stacked(Batch(piece), layout, None, None, "data")
+        batches = self.stacked(Batch(piece, replayed), layout, None, None, "data")
         schedule = jax.ShapeDtypeStruct((STRETCH,), np.float32), jax.ShapeDtypeStruct((), np.int32)
         step = partitioner.step(objective, self._optimizer, state)
         arguments = (state, self._frozen, batches, *schedule)
@@ -80,10 +90,7 @@ class FitShapes:
     ) -> Program:
         """`Partitioner.map` over rows like `row`, in the midst of the fit."""
         size = batch_size + -batch_size % self._partitioner.shards
-        arguments = (
-            trees.merge(self._frozen, self._state.params),
-            self._stacked(row, [size], "data"),
-        )
+        arguments = (self.params, self.stacked(row, [size], "data"))
         jitted = self._partitioner.jit(function)
         beside = _bytes_per_device(self._state.optimizer)
         return Program(name, lambda: jitted.lower(*arguments), repeats, beside)
@@ -91,7 +98,7 @@ class FitShapes:
     def fisher(self, name: str, example_loss: Callable[[Params, Any], Any], row: Any) -> Program:
         trained, count = self._state.params, self._partitioner.shards
         step = fisher_step(example_loss, self._partitioner.state_shardings(trained))
-        rows, weights = self._stacked(row, [count], "data"), np.ones(count, np.float32)
+        rows, weights = self.stacked(row, [count], "data"), np.ones(count, np.float32)
         return Program(name, lambda: step.lower(trained, trained, self._frozen, rows, weights))
 
     def _placed(self, tree: Any) -> Any:
@@ -101,7 +108,7 @@ class FitShapes:
             self._partitioner.state_shardings(tree),
         )
 
-    def _stacked(self, tree: Any, leading: Any, *axes: str | None) -> Any:
+    def stacked(self, tree: Any, leading: Any, *axes: str | None) -> Any:
         sharding = self._partitioner.sharding(*axes)
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((*leading, *x.shape), x.dtype, sharding=sharding), tree

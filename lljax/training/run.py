@@ -56,10 +56,10 @@ class Run(contextlib.AbstractContextManager):
     ):
         require(model_dir, "MODEL_DIR is empty. Name a folder for the run.")
         require(log_every > 0, f"Run.log_every must be above zero, not {log_every}.")
-        self.folder = _resolve(model_dir)
+        self.folder = storage.resolve(model_dir)
         self.partitioner = partitioner or MeshPartitioner()
         others = [reuse] if isinstance(reuse, str | os.PathLike) else reuse or []
-        self.reuse = [_resolve(other) for other in others]
+        self.reuse = [storage.resolve(other) for other in others]
         self._log_every, self._checkpoint_seconds = log_every, checkpoint_seconds
         self._ledger: list[Entry] = []
         self._cursor = 0  # How many of the ledger's phases the study has gone through.
@@ -209,8 +209,3 @@ class Run(contextlib.AbstractContextManager):
         while self._unwritten:
             name, content = self._unwritten.popitem()
             storage.write_text(self.folder / name, content)
-
-
-def _resolve(folder: epath.PathLike) -> epath.Path:
-    path = epath.Path(folder)
-    return path.expanduser().resolve() if storage.is_local(path) else path

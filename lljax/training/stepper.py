@@ -47,6 +47,12 @@ class Stepper:
     def params(self) -> Params:
         return trees.merge(trees.merge(self.frozen, self.state.statistics or {}), self.state.params)
 
+    def pause(self, step: int) -> None:
+        """Lets the fit's interlude, if it has one, revise the optimizer's state."""
+        if self._fit.interlude:
+            revised = self._fit.interlude(step, self.params, self.state.optimizer)
+            self.state = self._partitioner.place(self.state._replace(optimizer=revised))
+
     def prepare(self, steps: range, rate_factor: Callable[[int], float]) -> Stretch:
         """As many of the first `steps` as can run together: those whose batches have one shape."""
         most = self._fit.stretch

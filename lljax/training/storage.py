@@ -18,6 +18,11 @@ def is_local(path: epath.Path) -> bool:
     return "://" not in os.fspath(path)
 
 
+def resolve(folder: epath.PathLike) -> epath.Path:
+    path = epath.Path(folder)
+    return path.expanduser().resolve() if is_local(path) else path
+
+
 @on_writer
 def write_text(path: epath.Path, text: str) -> None:
     if not is_local(path):  # An object in a bucket appears whole by itself.

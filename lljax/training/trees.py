@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import numpy as np
 from flax import traverse_util
 
 Params = dict[str, Any]
@@ -19,3 +21,19 @@ def merge(first: Params, second: Params) -> Params:
     """The parameters of both. Where both have one, the second's counts."""
     flat = traverse_util.flatten_dict(first) | traverse_util.flatten_dict(second)
     return traverse_util.unflatten_dict(flat)
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves of any pytree, under names with dots."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def refill(fresh: Any, stored: dict[str, np.ndarray]) -> Any:
+    """`fresh` with the values that `by_path` gave. Rows that an array has gained are kept."""
+
+    def filled(new: Any, old: np.ndarray) -> np.ndarray:
+        return np.concatenate([old[: len(new)], new[len(old) :]]) if new.shape != old.shape else old
+
+    leaves = [filled(leaf, stored[path]) for path, leaf in by_path(fresh).items()]
+    return jax.tree.unflatten(jax.tree.structure(fresh), leaves)

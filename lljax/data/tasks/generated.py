@@ -32,9 +32,7 @@ class GeneratedTasks:
         require_positive(self, "tasks", "classes", "examples")
 
     def load(self) -> Benchmark:
-        # Orders go round, so that a dry run can stand in for a benchmark that has more.
-        order = (self.order - 1) % order_count(self.tasks) + 1 if self.order > 0 else self.order
-        names = in_order([f"task{number + 1}" for number in range(self.tasks)], order)
+        names = generated_order([f"task{number + 1}" for number in range(self.tasks)], self.order)
         return Benchmark(f"generated {self.kind}", [*map(self._task, names)], self.order)
 
     def _task(self, name: str) -> Task:
@@ -51,3 +49,8 @@ class GeneratedTasks:
             return [" ".join(chr(97 + value % 26) for value in row[:8]) for row in values], names
 
         return Task.of(name, draw(self.examples), draw(max(1, self.examples // 2)))
+
+
+def generated_order(names: list[str], order: int) -> list[str]:
+    """Orders go round, so that a dry run can stand in for a benchmark that has more."""
+    return in_order(names, (order - 1) % order_count(len(names)) + 1 if order > 0 else order)

@@ -29,25 +29,37 @@ def read_folders(
     images, labels = list[np.ndarray](), list[str]()
     for of_class in folders_in(folder):
         before = len(images)
-        for file in sorted(of_class.rglob("*")):
-            if file.is_dir() or any(map(_is_hidden, file.relative_to(of_class).parts)):
-                continue
-            if not _SUFFIXES.fullmatch(file.suffix.lower()):
-                skipped["files that are not images"] += 1
-                continue
+        for file in image_files(of_class, skipped):
             try:
-                images.append(_read(file, side))
+                images.append(read_image(file, side))
                 labels.append(of_class.name)
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            except UserError:
                 if not skip_unreadable:
-                    raise UserError(
-                        f"Cannot read the image {file}: {error}. Save it as PNG, or remove it."
-                    ) from None
+                    raise
                 skipped["unreadable images"] += 1
         skipped["folders of a class with no image"] += len(images) == before
     require(images, f"{folder} has no images. Give it a folder of them for each class.")
     skipped["files outside a class's folder"] += sum(f.is_file() for f in folder.glob("[!.]*"))
     return np.stack(images), labels
+
+
+def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]:
+    """Those at any depth that are not hidden."""
+    shown = (f for f in folder.rglob("*") if not any(map(_is_hidden, f.relative_to(folder).parts)))
+    files = sorted(file for file in shown if not file.is_dir())
+    images = [file for file in files if _SUFFIXES.fullmatch(file.suffix.lower())]
+    if skipped is not None:
+        skipped["files that are not images"] += len(files) - len(images)
+    return images
+
+
+def read_image(file: Path, side: int) -> np.ndarray:
+    try:
+        return _read(file, side)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(
+            f"Cannot read the image {file}: {error}. Save it as PNG, or remove it."
+        ) from None
 
 
 def reshaped(images: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:

@@ -11,10 +11,10 @@ from etils import epath
 
 from lljax.data import formats
 from lljax.data.tasks import images
+from lljax.data.tasks.folders import find_splits
 from lljax.data.tasks.task import Benchmark, Task, in_order
-from lljax.errors import require, require_positive
+from lljax.errors import require_positive
 
-_SPLITS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
 _NO_VALUE = re.compile(r"|NaN|\\N|#N/A|#[A-Z/0]+[!?]")  # As spreadsheets and databases write it.
 
 
@@ -50,28 +50,12 @@ class OwnTasks:
         require_positive(self, "image_size")
 
     def load(self) -> Benchmark:
-        require(self.data_dir, "Set DATA_DIR to a folder that has a folder for each task.")
-        root, skipped = Path(str(self.data_dir)).expanduser(), Counter[str]()
-        require(root.is_dir(), f"{root} is no folder. Check DATA_DIR.")
-        names = self.names or [folder.name for folder in images.folders_in(root)]
-        require(
-            names and (self.names or not _find(root, "train")),
-            f"{root} has no folders of tasks. Use DATA_DIR/TASK/train.csv and test.csv.",
-        )
-        tasks = [self._task(root / name, skipped) for name in in_order(names, self.order)]
-        return Benchmark(" + ".join(names), tasks, self.order, +skipped)
-
-    def _task(self, folder: Path, skipped: Counter[str]) -> Task:
-        require(folder.is_dir(), f"{folder} is no folder. Check OwnTasks.names.")
-        paths = {split: _find(folder, split) for split in _SPLITS}
-        for split in ("train", "test"):
-            require(
-                paths[split],
-                f"{folder} has no {split} data. Add {split}.csv, .tsv or .jsonl, or a folder "
-                f"{split} of images. If it is no task, list the tasks in OwnTasks.names.",
-            )
-        splits = {split: self._read(path, skipped) for split, path in paths.items() if path}
-        return Task.of(folder.name, **splits, dev_share=self.dev_share, seed=self.seed)
+        skipped, tasks = Counter[str](), []
+        folders = find_splits(self.data_dir, self.names, "OwnTasks.names")
+        for name in in_order([*folders], self.order):
+            splits = {split: self._read(path, skipped) for split, path in folders[name].items()}
+            tasks.append(Task.of(name, **splits, dev_share=self.dev_share, seed=self.seed))
+        return Benchmark(" + ".join(folders), tasks, self.order, +skipped)
 
     def _read(self, path: Path, skipped: Counter[str]) -> Any:
         if path.is_dir():
@@ -95,15 +79,3 @@ class OwnTasks:
             texts.append(cells if self.pair_column else cells[0])
             labels.append(label)
         return texts, labels
-
-
-def _find(folder: Path, split: str) -> Path | None:
-    found = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.name.lower().removesuffix(".gz").removesuffix(formats.suffix(path))
-        in _SPLITS[split]
-        and (path.is_dir() or formats.suffix(path) in formats.JSON_LINES + formats.TABLES)
-    ]
-    require(len(found) < 2, f"{' and '.join(map(str, found))} could be the {split} data. Keep one.")
-    return found[0] if found else None

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -72,10 +72,7 @@ class Task:
     metric: str = "accuracy"
 
     def __post_init__(self) -> None:
-        require(
-            re.fullmatch(r"[^/\\\x00-\x1f]+", self.name) and self.name.strip(". "),
-            f"A task's name must suit a folder, and {self.name!r} does not.",
-        )
+        check_name(self.name)
         require(self.metric in _METRICS, f"A task's metric is one of {', '.join(_METRICS)}.")
         trained = np.unique(self.train.labels).tolist()
         require(trained, f"The task {self.name} has no training examples.")
@@ -94,7 +91,7 @@ class Task:
 
     @property
     def kind(self) -> str:
-        return _KINDS[self.train.inputs.dtype.kind]
+        return kind_of(self.train.inputs)
 
     @classmethod
     def of(
@@ -133,8 +130,19 @@ class Task:
         return cls(name, classes, splits["train"], splits["dev"], splits["test"])
 
 
+class _Stage(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kind(self) -> str: ...
+
+
+_Task = TypeVar("_Task", bound=_Stage)
+
+
 @dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Generic[_Task]):
     """Tasks in the order in which they arrive. It is its own source.
 
     Attributes:
@@ -144,7 +152,7 @@ class Benchmark:
     """
 
     name: str
-    tasks: Sequence[Task]
+    tasks: Sequence[_Task]
     order: int = 0
     skipped: Mapping[str, int] = field(default_factory=dict)
 
@@ -165,6 +173,17 @@ class Benchmark:
 
 class TaskSource(Protocol):
     def load(self) -> Benchmark: ...
+
+
+def kind_of(inputs: np.ndarray) -> str:
+    return _KINDS[inputs.dtype.kind]
+
+
+def check_name(name: str) -> None:
+    require(
+        re.fullmatch(r"[^/\\\x00-\x1f]+", name) and name.strip(". "),
+        f"A task's name must suit a folder, and {name!r} does not.",
+    )
 
 
 def in_order(names: Sequence[str], order: int) -> list[str]:

@@ -1,0 +1,88 @@
+"""Questions whose answers are spans of a context, and a domain of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from lljax.data.sampling import shuffled, shuffled_positions
+from lljax.data.tasks.task import check_name
+from lljax.errors import require
+from lljax.fingerprint import digest
+
+
+class Question(NamedTuple):
+    """Any of `answers` is right.
+
+    `span` has the characters of the context that are taught as the answer. Without it, every
+    mention of an answer is.
+    """
+
+    context: str
+    question: str
+    answers: tuple[str, ...] = ()
+    span: tuple[int, int] | None = None
+    id: str = ""
+
+    def spans(self) -> list[tuple[int, int]]:
+        if self.span:
+            return [self.span]
+        longest_first = sorted(filter(None, self.answers), key=len, reverse=True)
+        pattern = rf"(?<!\w)({'|'.join(map(re.escape, longest_first))})(?!\w)"
+        found = re.finditer(pattern, self.context, re.IGNORECASE) if longest_first else ()
+        return [match.span() for match in found]
+
+
+class Questions(tuple[Question, ...]):
+    @cached_property
+    def fingerprint(self) -> str:
+        return f"{len(self):,} questions of digest {digest(each[:4] for each in self)}"
+
+    def sample(self, count: int | None, seed: int) -> "Questions":
+        """Up to `count` of them, in their order. None takes all."""
+        chosen = shuffled_positions(map(str, range(len(self))), seed, "fewer")[:count]
+        return Questions(self[position] for position in sorted(chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Build one from your own questions with `Domain.of`."""
+
+    name: str
+    train: Questions
+    dev: Questions
+    test: Questions
+    kind = "questions"
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        require(self.train, f"The domain {self.name} has no training questions.")
+        require(self.test, f"The domain {self.name} has no test questions.")
+        for each in (*self.train, *self.dev, *self.test):
+            require(each.answers, f"In {self.name}, the question {each.question!r} has no answer.")
+        for each in self.train:
+            require(
+                each.spans(),
+                f"In {self.name}, no answer to {each.question!r} is in its context. Mend it, or "
+                "remove the question.",
+            )
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        train: Sequence[Question],
+        test: Sequence[Question],
+        dev: Sequence[Question] | None = None,
+        dev_share: float = 0.1,
+        seed: int = 0,
+    ) -> "Domain":
+        """With no `dev`, that share of the training contexts is held out, with their questions."""
+        require(0 <= dev_share < 1, f"dev_share must be from 0 to below 1, not {dev_share}.")
+        if dev is None:
+            contexts = shuffled({each.context for each in train}, seed, "dev")
+            held = set(contexts[: int(len(contexts) * dev_share)])
+            dev = [each for each in train if each.context in held]
+            train = [each for each in train if each.context not in held]
+        return cls(name, Questions(train), Questions(dev), Questions(test))

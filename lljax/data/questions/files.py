@@ -1,0 +1,158 @@
+"""Reads questions in the layouts of SQuAD, QuAC, MRQA and TriviaQA, or one to a row."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from etils import epath
+
+from lljax.data import formats
+from lljax.data.formats import Record
+from lljax.data.questions.domain import Question
+from lljax.errors import UserError
+
+_EVIDENCE = {"EntityPages": "wikipedia", "SearchResults": "web"}
+
+
+def read_questions(
+    path: epath.PathLike,
+    skipped: Counter[str] | None = None,
+    *,
+    answered: bool = True,
+    evidence_characters: int = 10_000,
+) -> list[Question]:
+    """All the questions of a file, whose layout is told from its content.
+
+    Args:
+        path: JSON, JSON Lines or a table.
+        skipped: Counts what is left out.
+        answered: Whether answers are read. Questions with none are then left out.
+        evidence_characters: How much of its joined documents a TriviaQA question gets as context.
+    """
+    file, skipped = epath.Path(path).expanduser(), Counter() if skipped is None else skipped
+    columns = ["context", "question", *["answer"] * answered]
+    is_json = formats.suffix(file) == ".json"
+    questions = []
+    for record in formats.read_json(file) if is_json else formats.read_rows(file, columns):
+        if "Data" in record.fields and "data" not in record.fields:
+            found = _trivia(record, answered, evidence_characters)
+        else:
+            found = (_question(*pair, answered) for pair in _with_contexts(record))
+        for each in found:
+            if each.answers or not answered:
+                questions.append(each)
+            else:
+                skipped["questions with no answer"] += 1
+    return questions
+
+
+def _within(record: Record, name: str) -> list[Record]:
+    return [replace(record, fields=fields) for fields in record.nested(record.named(name), dict)]
+
+
+def _with_contexts(record: Record) -> Iterator[tuple[Record, Record]]:
+    """Each question, and the record that has its context."""
+    for name in ("data", "paragraphs"):
+        if record.named(name) in record.fields:
+            for part in _within(record, name):
+                yield from _with_contexts(part)
+            return
+    if record.named("qas") in record.fields:
+        yield from ((question, record) for question in _within(record, "qas"))
+    elif set(record.fields) != {"header"} and not record.is_header(["context", "question"]):
+        yield record, record
+
+
+def _question(record: Record, holder: Record, answered: bool) -> Question:
+    text, name = record.text(record.named("question")), holder.named("context")
+    key = next(
+        filter(None, (record.text(record.named(k), required=False) for k in ("id", "qid"))), ""
+    )
+    if not (text and holder.text(name)):
+        raise record.error(f"a question{key and f' ({key})'} or its context is empty. Mend it.")
+    context = str(holder.fields[name])  # With its spaces, which the offsets count.
+    if not answered or record.fields.get("is_impossible") is True:
+        return Question(context, text, id=key)
+    answers = _answers(record)
+    texts = tuple(dict.fromkeys(answer for answer, _ in answers))
+    question = Question(context, text, texts, _detected(record, context), key)
+    for answer, start in answers:
+        if question.span is None and start is not None:
+            question = question._replace(span=_nearest(context, answer, start))
+    if texts and not question.spans():
+        # Some scripts put no spaces between words.
+        question = question._replace(span=_nearest(context, texts[0], 0))
+        if not question.span:
+            raise record.error(
+                f"the answer {formats.excerpt(texts[0])} to {formats.excerpt(text)} is not in its "
+                "context. Copy the answer from the context, or remove the question."
+            )
+    return question
+
+
+def _answers(record: Record) -> list[tuple[str, float | None]]:
+    """Each answer's text, and where it is said to start."""
+    given: Any = record.fields.get(record.named("answers"))
+    if given is None:
+        given = [{**record.fields, "text": record.text(record.named("answer"))}]
+    elif isinstance(given, dict) and isinstance(given.get("text"), list):  # As Hugging Face has it.
+        starts = given.get("answer_start")
+        starts = dict(enumerate(starts if isinstance(starts, list) else ()))
+        given = [{"text": t, "answer_start": starts.get(n)} for n, t in enumerate(given["text"])]
+    answers = []
+    for each in given if isinstance(given, list) else [given]:
+        answer = replace(record, fields=each if isinstance(each, dict) else {"text": each})
+        name = answer.named("answer_start")
+        if text := answer.text("text"):
+            answers.append(
+                (text, answer.number(name) if answer.text(name, required=False) else None)
+            )
+    return answers
+
+
+def _nearest(context: str, answer: str, start: float) -> tuple[int, int] | None:
+    """Offsets are often a little off, as after a change of line ends."""
+    if start >= 0 and context.startswith(answer, int(start)):
+        return int(start), int(start) + len(answer)
+    spans = [match.span() for match in re.finditer(re.escape(answer), context, re.IGNORECASE)]
+    return min(spans, key=lambda span: abs(span[0] - start), default=None)
+
+
+def _detected(record: Record, context: str) -> tuple[int, int] | None:
+    """The first of MRQA's spans, whose ends are inclusive."""
+    match record.fields.get("detected_answers"):
+        case None | []:
+            return None
+        case [{"char_spans": [[int(first), int(last)], *_]}, *_] if (
+            0 <= first <= last < len(context)
+        ):
+            return first, last + 1
+    raise record.error('the "char_spans" of an answer are not in its context. Mend them.')
+
+
+def _trivia(record: Record, answered: bool, characters: int) -> Iterator[Question]:
+    """The file is qa/NAME.json, and its documents are in the folder `evidence` beside `qa`."""
+    evidence = record.path.resolve().parent.parent / "evidence"
+    for item in _within(record, "Data"):
+        context = ""
+        for name, folder in _EVIDENCE.items():
+            for document in _within(item, name) if name in item.fields else ():
+                if len(context) < characters:
+                    context += _evidence(evidence / folder, document) + "\n\n"
+        answers: tuple[str, ...] = ()
+        if answered and isinstance(item.fields.get("Answer"), dict):
+            answer = replace(item, fields=item.fields["Answer"])
+            answers = tuple(dict.fromkeys([answer.text("Value"), *answer.nested("Aliases", str)]))
+        key = item.text("QuestionId", required=False)
+        yield Question(context[:characters], item.text("Question"), answers, id=key)
+
+
+def _evidence(folder: epath.Path, document: Record) -> str:
+    name = document.text("Filename")
+    if name.startswith("/") or ".." in name.split("/"):
+        raise document.error(f"the Filename {formats.excerpt(name)} is outside {folder}.")
+    if not (folder / name).exists():
+        raise UserError(f"{folder / name} is missing. Unpack all of triviaqa-rc.tar.gz.")
+    return "".join(formats.read_lines(folder / name)).strip()

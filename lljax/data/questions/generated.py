@@ -1,0 +1,46 @@
+"""Made-up domains, for dry runs and tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lljax.data.questions.domain import Domain, Question
+from lljax.data.tasks.generated import generated_order
+from lljax.data.tasks.task import Benchmark
+from lljax.errors import require, require_positive
+
+_CONSONANTS = "bdfgklmnprstv"
+
+
+@dataclass(frozen=True)
+class GeneratedDomains:
+    """Each domain has five words of its own. The answer is always a context's third word.
+
+    Attributes:
+        domains: How many.
+        questions: For training, in each. Half as many are for testing.
+        order: 0 for the domains in order, or another number for a fixed shuffle.
+    """
+
+    domains: int = 2
+    questions: int = 72
+    order: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "domains", "questions")
+        require(self.domains <= len(_CONSONANTS), f"There are at most {len(_CONSONANTS)} domains.")
+
+    def load(self) -> Benchmark[Domain]:
+        names = [f"domain{number + 1}" for number in range(self.domains)]
+        made = [self._domain(n, names.index(n)) for n in generated_order(names, self.order)]
+        return Benchmark("generated questions", made, self.order)
+
+    def _domain(self, name: str, number: int) -> Domain:
+        generator = np.random.default_rng(number)
+        words = [_CONSONANTS[number] + vowel for vowel in "aeiou"]
+
+        def draw(count: int) -> list[Question]:
+            rows = generator.choice(words, (count, 8)).tolist()
+            return [Question(" ".join(row[1:]), f"{row[0]}?", (row[3],), (6, 8)) for row in rows]
+
+        return Domain.of(name, draw(self.questions), draw(max(1, self.questions // 2)))

@@ -1,0 +1,50 @@
+"""Finds a user's files, laid out as DATA_DIR/TASK/train, test and dev."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lljax.data import formats
+from lljax.data.tasks.images import folders_in
+from lljax.errors import require
+
+_SPLITS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
+
+
+def find_splits(
+    data_dir: str | None, names: Sequence[str] | None, setting: str
+) -> dict[str, dict[str, Path]]:
+    """The file or folder of each split of the tasks that `setting` `names`, or else of all."""
+    require(data_dir, "Set DATA_DIR to a folder that has a folder for each task.")
+    root = Path(str(data_dir)).expanduser()
+    require(root.is_dir(), f"{root} is no folder. Check DATA_DIR.")
+    listed = names or [folder.name for folder in folders_in(root)]
+    require(
+        listed and (names or not _find(root, "train")),
+        f"{root} has no folders of tasks. Use DATA_DIR/TASK/train.csv and test.csv.",
+    )
+    require(len(set(listed)) == len(listed), f"{setting} names a task twice.")
+    return {name: _splits(root / name, setting) for name in listed}
+
+
+def _splits(folder: Path, setting: str) -> dict[str, Path]:
+    require(folder.is_dir(), f"{folder} is no folder. Check {setting}.")
+    paths = {split: path for split in _SPLITS if (path := _find(folder, split))}
+    for split in ("train", "test"):
+        require(
+            split in paths,
+            f"{folder} has no {split} data. Add {split}.csv, .tsv, .json or .jsonl, or a folder "
+            f"{split} of images. If it is no task, list the tasks in {setting}.",
+        )
+    return paths
+
+
+def _find(folder: Path, split: str) -> Path | None:
+    found = [
+        path
+        for path in sorted(folder.iterdir())
+        if path.name.lower().removesuffix(".gz").removesuffix(formats.suffix(path))
+        in _SPLITS[split]
+        and (path.is_dir() or formats.suffix(path) in formats.JSON_LINES + formats.TABLES)
+    ]
+    require(len(found) < 2, f"{' and '.join(map(str, found))} could be the {split} data. Keep one.")
+    return found[0] if found else None

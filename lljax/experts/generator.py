@@ -1,0 +1,202 @@
+"""A T5 that learns to write a domain's contexts, questions and answers (section 4.3.1)."""
+
+import functools
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from lljax.data.questions import Question
+from lljax.errors import require, require_positive
+from lljax.experts.samples import SampleFormat, without_copies
+from lljax.fingerprint import seed_for
+from lljax.models import T5, Lora, PromptTuning, bind_t5, load_t5, sample, with_lora, with_prompt
+from lljax.models.t5 import EOS
+from lljax.models.teacher_forcing import teacher_forced_loss
+from lljax.streams.stream import Stream
+from lljax.training import Artifact, Budget, Fit
+from lljax.training.logs import progress_bar
+from lljax.training.rows import RowBatches
+from lljax.training.trees import Params
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DomainGenerator:
+    """Each domain's generator starts from `model`, and is trained with AdamW.
+
+    Attributes:
+        tuning: What is trained. With None, the whole model is.
+        steps: In place of `epochs`.
+        length: The most tokens of a training text.
+        markers: What comes before the question, and before the answer.
+        prompts: The inputs, which are used in turn.
+        samples: How many are drawn. Those that pass the filter are kept.
+        min_length, max_length: Of a sample, in tokens.
+        top_k: Draws among that many likeliest tokens. None draws among all.
+        remat: Whether training recomputes activations, to save memory.
+    """
+
+    model: str = "google/t5-large-lm-adapt"
+    tuning: PromptTuning | Lora | None = field(default_factory=PromptTuning)
+    learning_rate: float = 1.0
+    epochs: float = 5
+    steps: int | None = None
+    batch_size: int = 8
+    length: int = 512
+    markers: Sequence[str] = ("<extra_id_0>", "<extra_id_1>")
+    prompts: Sequence[str] = (
+        "Generate article, question and answer.",
+        "Generate context, question and answer.",
+        "Generate answers by copying from the generated article.",
+        "Generate factual questions from the generated article.",
+    )
+    samples: int = 4000
+    min_length: int = 50
+    max_length: int = 1000
+    top_k: int | None = None
+    sample_batch_size: int = field(default=32, compare=False)
+    remat: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "learning_rate", "epochs", "steps", "batch_size", "length")
+        require_positive(self, "samples", "max_length", "top_k", "sample_batch_size")
+        require(self.prompts, "DomainGenerator.prompts needs at least one text.")
+        require(
+            len(set(self.markers)) == len(self.markers) == 2 and all(map(str.strip, self.markers)),
+            f"DomainGenerator.markers must be two different texts, not {self.markers}.",
+        )
+
+
+class Writer:
+    """Trains each domain's generator, and commits its samples."""
+
+    def __init__(self, settings: DomainGenerator, stream: Stream):
+        stream.run.partitioner.check_batch_size(settings.batch_size)
+        self._settings, self._stream = settings, stream
+        self._t5 = load_t5(settings.model, stream.study.dtype)
+        self._format = SampleFormat(self._t5.tokenizer, settings.markers, settings.length)
+        prompts = [[*tokens, EOS] for tokens in self._t5.tokenizer.encode(settings.prompts)]
+        longest = max(map(len, prompts))
+        self._prompts = np.array([np.pad(p, (0, longest - len(p))) for p in prompts], np.int32)
+        self._compiled: dict[Any, Any] = {}
+
+    def write(self, stage: int) -> Artifact:
+        """The samples of the stage's domain, which `questions_in` reads."""
+        stream, settings, domain = self._stream, self._settings, self._stream.tasks[stage]
+        generator = self._fit(stage)
+
+        def compute() -> dict[str, Any]:
+            seed, dropped = seed_for(stream.study.seed, domain.name), Counter[str]()
+            kept: list[Question] = []
+            seeds = np.random.default_rng(seed).integers(
+                2**32, size=settings.samples, dtype=np.uint32
+            )
+            rows = {"inputs": self._inputs(settings.samples), "seeds": seeds}
+            params = {"t5": self._t5.load_params()} | generator.load()
+            batches = stream.run.partitioner.map(
+                self._draw, params, rows, settings.sample_batch_size
+            )
+            with progress_bar(f"{domain.name}/samples", settings.samples, "sample") as bar:
+                for drawn in batches:
+                    kept += self._format.decode(drawn, settings.min_length, dropped)
+                    bar.update(len(drawn))
+            kept = without_copies(kept, domain.train, dropped)
+            require(
+                kept,
+                f"None of the {settings.samples:,} samples for {domain.name} passed the filter: "
+                f"{_reasons(dropped)}. Raise DomainGenerator.samples, or train it for longer in "
+                "another MODEL_DIR. Real text is never used in their place.",
+            )
+            return {"samples": [[*each[:2], each.span] for each in kept], "dropped": +dropped}
+
+        drawing = {name: getattr(settings, name) for name in _DRAWING}
+        samples = stream.run.map(
+            domain.name, "samples", {"generator": generator} | drawing, compute
+        )
+        stored = samples.load()
+        line = "%s: kept %d of %d generated samples. Of the rest, %s."
+        reasons = _reasons(stored["dropped"]) or "there are none"
+        logger.info(line, domain.name, len(stored["samples"]), settings.samples, reasons)
+        return samples
+
+    def _fit(self, stage: int) -> Artifact:
+        stream, settings, domain = self._stream, self._settings, self._stream.tasks[stage]
+        seed, tuning = seed_for(stream.study.seed, domain.name, "generator"), settings.tuning
+        part = "t5" if tuning is None else "lora" if isinstance(tuning, Lora) else "prompt"
+
+        def first() -> Params:
+            params = self._t5.load_params()
+            return {"t5": params} | ({part: tuning.init(params, seed)} if tuning else {})
+
+        def make() -> Fit:
+            targets = self._format.encode(domain.train)
+            require(
+                len(targets),
+                f"No question of {domain.name} fits in {settings.length} tokens with its answer. "
+                "Raise DomainGenerator.length.",
+            )
+            rows = {"inputs": self._inputs(len(targets)), "targets": targets}
+            return Fit(
+                first,
+                self._loss,
+                optax.adamw(settings.learning_rate, weight_decay=1e-5),
+                RowBatches(rows, settings.batch_size, seed),
+                trainable=lambda path: path.startswith(part),
+                finish=lambda params: {part: params[part]},
+                compiled=self._compiled,
+                if_diverged="Lower DomainGenerator.learning_rate.",
+                is_extensible=False,
+            )
+
+        steps = settings.steps or math.ceil(
+            settings.epochs * len(domain.train) / settings.batch_size
+        )
+        defaults = {name: getattr(DomainGenerator, name) for name in ("model", *_DRAWING)}
+        inputs = {
+            "model": self._t5,
+            "settings": replace(settings, **defaults),
+            "data": domain.train.fingerprint,
+            "seed": stream.study.seed,
+            "dtype": stream.study.dtype,
+        }
+        budget = Budget(steps, warmup=0.01, decay=True)
+        return stream.run.fit(domain.name, "generator", inputs, budget, make)
+
+    def _inputs(self, count: int) -> np.ndarray:
+        return self._prompts[np.arange(count) % len(self._prompts)]
+
+    def _bind(self, params: Params) -> T5:
+        config = replace(self._t5.config, remat=self._settings.remat)
+        t5 = bind_t5(config, with_lora(params["t5"], params.get("lora", {})))
+        return with_prompt(t5, params["prompt"]) if "prompt" in params else t5
+
+    def _loss(self, params: Params, rows: Any) -> tuple[jax.Array, jax.Array]:
+        t5 = self._bind(params)
+        return teacher_forced_loss(t5, rows["inputs"], rows["targets"], rows["seeds"])
+
+    def _draw(self, params: Params, rows: Any) -> jax.Array:
+        settings, keys = self._settings, jax.vmap(jax.random.key)(rows["seeds"])
+        draw = functools.partial(sample, max_length=settings.max_length, top_k=settings.top_k)
+        return draw(self._bind(params), rows["inputs"], keys)[:, 0]
+
+
+_DRAWING = ("samples", "min_length", "max_length", "top_k")
+
+
+def questions_in(samples: Artifact) -> list[Question]:
+    return [
+        Question(context, question, (context[start:end],), (start, end))
+        for context, question, (start, end) in samples.load()["samples"]
+    ]
+
+
+def _reasons(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)

@@ -1,0 +1,54 @@
+"""Low-rank adaptation (Hu et al., LoRA, 2022) of any nested dict of parameters."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+from lljax.errors import require, require_positive
+
+
+@dataclass(frozen=True)
+class Lora:
+    """Trains W + A B in place of each chosen matrix W, which stays as it is.
+
+    Attributes:
+        rank: The number of columns of A.
+        pattern: Chooses the matrices by path. The default suits lljax's BERT and T5.
+
+    Example:
+        >>> import numpy as np
+        >>> from lljax.models import Lora, with_lora
+        >>> params = {"query": {"kernel": np.ones((64, 64))}}
+        >>> adapters = Lora(rank=4).init(params)
+        >>> with_lora(params, adapters)["query"]["kernel"].sum().item()
+        4096.0
+    """
+
+    rank: int = 32
+    pattern: str = r"(query|value)/kernel$"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "rank")
+
+    def init(self, params: dict[str, Any], seed: int = 0) -> dict[str, Any]:
+        """Adapters that change nothing yet, under the paths of their matrices."""
+        generator, adapters = np.random.default_rng(seed), {}
+        for path, matrix in sorted(traverse_util.flatten_dict(params).items()):
+            if matrix.ndim == 2 and re.search(self.pattern, "/".join(path)):
+                inputs, outputs = matrix.shape
+                down = generator.uniform(-1, 1, (inputs, self.rank)) * inputs**-0.5
+                adapters[*path, "down"] = down.astype(np.float32)
+                adapters[*path, "up"] = np.zeros((self.rank, outputs), np.float32)
+        require(adapters, f"Lora.pattern, {self.pattern!r}, matches no matrix of the model.")
+        return traverse_util.unflatten_dict(adapters)
+
+
+def with_lora(params: dict[str, Any], adapters: dict[str, Any]) -> dict[str, Any]:
+    """`params` as `adapters` change them. Within a jitted function, no copy outlasts the call."""
+    flat, factors = traverse_util.flatten_dict(params), traverse_util.flatten_dict(adapters)
+    for path in dict.fromkeys(path[:-1] for path in factors):
+        flat[path] = flat[path] + factors[*path, "down"] @ factors[*path, "up"]
+    return traverse_util.unflatten_dict(flat)

@@ -1,0 +1,50 @@
+"""Reads the examples that a run is asked about, with what tells each one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from lljax.data import formats
+from lljax.data.questions import read_questions
+from lljax.data.tasks import images
+from lljax.errors import require
+from lljax.models.files import reading
+
+Tagged = tuple[list[dict[str, Any]], Any]
+
+
+def read(path: epath.Path, run: Any, columns: Sequence[str]) -> Tagged:
+    require(path.exists(), f"{path} does not exist.")
+    if run.reads == "text":
+        return _texts(path, columns)
+    if run.reads == "questions":
+        questions = read_questions(path, answered=False)
+        return [_with_id(each.id) | {"question": each.question} for each in questions], questions
+    if run.reads == "images" and formats.suffix(path) != ".npy":
+        files = images.image_files(Path(path)) if path.is_dir() else [Path(path)]
+        pixels = [images.read_image(file, max(run.shape[:2])) for file in files]
+        return [{"file": str(file)} for file in files], pixels
+    with reading(str(path), "Give an array that numpy.save wrote."), path.open("rb") as file:
+        array = np.lib.format.read_array(file)
+        return [{"row": row} for row in range(len(array))], array
+
+
+def _texts(path: epath.Path, columns: Sequence[str]) -> Tagged:
+    if formats.suffix(path) == ".txt":
+        lines = {
+            n: line.strip() for n, line in enumerate(formats.read_lines(path), 1) if line.strip()
+        }
+        return [{"line": number} for number in lines], [*lines.values()]
+    tags, texts = [], []
+    for row in formats.read_rows(path, columns):
+        cells = [row.text(row.named(column)) for column in columns]
+        tags.append(_with_id(row.text(row.named("id"), required=False)) | {"line": row.line})
+        texts.append(cells if len(cells) > 1 else cells[0])
+    return tags, texts
+
+
+def _with_id(key: str) -> dict[str, Any]:
+    return {"id": key} if key else {}

@@ -1,0 +1,61 @@
+"""The latest model of a run of classification or of a stream."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from etils import epath
+
+from lljax.errors import require
+from lljax.prediction import inputs
+from lljax.prediction.classifiers import ClassifierRun
+from lljax.prediction.streams import StreamRun
+from lljax.training import storage
+from lljax.training.ledger import read_ledger
+
+_STUDIES: dict[str, Any] = {"classification": ClassifierRun, "stream": StreamRun}
+
+
+class TrainedModel:
+    """Predicts as the run was scored: with local adaptation or routing, where its method has it.
+
+    Args:
+        run_dir: The run folder, of which only JSON and arrays are read.
+        model: Where the run's MODEL is now, if it has moved. Its tokenizer is needed, and for a
+            stream its weights.
+    """
+
+    def __init__(self, run_dir: epath.PathLike, model: str | None = None):
+        folder = storage.resolve(run_dir)
+        require(read_ledger(folder), f"{run_dir} is no run folder. Give one run's MODEL_DIR.")
+        manifest = storage.read_json(folder / "manifest.json")
+        require(
+            manifest["study"] in _STUDIES,
+            f"{run_dir} is no run of a classifier or a stream. For DSI++, use lljax index search.",
+        )
+        self._run = _STUDIES[manifest["study"]](folder, manifest, model or manifest["model"])
+
+    def predict(self, examples: Sequence[Any], task: str | None = None) -> list[dict[str, Any]]:
+        """A `label` and its `probability`, or an `answer` and its `answer_start`, for each example.
+
+        Args:
+            examples: As `Task.of` takes inputs, or `Question`s.
+            task: The examples' task, for a run that has to be told.
+        """
+        names = self._run.stages
+        if not self._run.needs_task:
+            require(task is None, "This run is never told an example's task. Leave out --task.")
+        elif task is None and len(names) == 1:
+            task = names[0]
+        else:
+            require(task in names, f"This run needs --task, as one of {', '.join(names)}.")
+        return self._run.predict(examples, task) if len(examples) else []
+
+    def predict_file(
+        self, path: epath.PathLike, task: str | None = None, columns: Sequence[str] = ("text",)
+    ) -> list[dict[str, Any]]:
+        """As `predict`, after what tells each example: its `id`, `line`, `row` or `file`."""
+        tags, examples = inputs.read(epath.Path(path).expanduser(), self._run, columns)
+        require(tags, f"{path} has no examples.")
+        return [
+            tag | answer for tag, answer in zip(tags, self.predict(examples, task), strict=True)
+        ]

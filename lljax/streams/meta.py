@@ -1,0 +1,84 @@
+"""Meta-MbPA's objective: the loss after one step of local adaptation (Eq. 6.1 and 6.2)."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from lljax.errors import require, require_choice, require_positive
+from lljax.memory import Rows
+from lljax.streams.neighbours import Memory
+from lljax.training.step import Objective
+from lljax.training.trees import Params
+
+
+@dataclass(frozen=True)
+class MetaLoss:
+    """The loss of each example x at w - α ∇L(w; the neighbours of x in memory).
+
+    Attributes:
+        learning_rate: α.
+        neighbours: k.
+        order: "second" differentiates through the inner gradient, and "first" holds it fixed.
+        group: How many examples share one inner step, on the k nearest to any of them. The thesis
+            has 1. The cost of a batch falls in proportion.
+        at_once: How many neighbours' activations are held at a time. None holds all.
+    """
+
+    learning_rate: float = 1e-5
+    neighbours: int = 32
+    order: str = "second"
+    group: int = 1
+    at_once: int | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "neighbours", "group", "at_once")
+        require_choice(self, "order", "first", "second")
+        require(self.learning_rate >= 0, "MetaLoss.learning_rate cannot be negative.")
+        require(
+            self.neighbours % (self.at_once or 1) == 0,
+            f"MetaLoss.at_once, {self.at_once}, must divide its {self.neighbours} neighbours.",
+        )
+
+    def objective(self, plain: Objective, params: Params, groups: Any) -> tuple[Any, Any]:
+        """It takes `own` rows [groups, group, ...] and `near` ones [groups, neighbours, ...]."""
+        one = functools.partial(self._adapted_loss, plain, params)
+        if len(groups["own"]["weights"]) == 1:
+            return one(jax.tree.map(lambda x: x[0], groups))
+        losses, weights = jax.lax.map(jax.checkpoint(one, prevent_cse=False), groups)
+        return losses.sum(), weights.sum()
+
+    def near(self, memory: Memory, rows: Rows, now: int) -> np.ndarray:
+        """For `rows` [groups, group, ...], each group's neighbours. None is its own neighbour."""
+        groups, k = len(rows["keys"]), self.neighbours
+        keys = rows["keys"].reshape(groups * self.group, -1)
+        by_rank = memory.nearest(keys, k + self.group, now)[0].reshape(groups, self.group, -1)
+        chosen = np.full((groups, k), -1)
+        for row, found, own, real in zip(
+            chosen, by_rank, rows["positions"], rows["weights"] > 0, strict=True
+        ):
+            found = found[real].T[found[real].T >= 0]
+            found = found[~np.isin(memory.rows["positions"][found], own[real])]
+            found = np.array([*dict.fromkeys(found.tolist())][:k], int)
+            row[: len(found)] = found
+        return chosen
+
+    def _adapted_loss(self, plain: Objective, params: Params, group: Any) -> tuple[Any, ...]:
+        start = params if self.order == "second" else jax.lax.stop_gradient(params)
+        gradient = functools.partial(jax.grad(plain, has_aux=True), start)
+        if self.at_once in (None, self.neighbours):
+            grads, weight = gradient(group["near"])
+        else:
+            parts = jax.tree.map(lambda x: x.reshape(-1, self.at_once, *x.shape[1:]), group["near"])
+            of_part = jax.checkpoint(gradient, prevent_cse=False)
+            (grads, weight), _ = jax.lax.scan(
+                lambda total, part: (optax.tree.add(total, of_part(part)), None),
+                (optax.tree.zeros_like(params), jnp.float32(0)),
+                parts,
+            )
+        step = -self.learning_rate / jnp.maximum(weight, 1)
+        return plain(optax.tree.add_scale(params, step, grads), group["own"])

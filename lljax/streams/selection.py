@@ -1,0 +1,88 @@
+"""Which of a stream's examples are written to memory (section 6.5.3).
+
+`lljax.memory.WriteRate` is random selection. A choice never depends on examples still to come.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lljax.errors import require, require_positive
+from lljax.memory import WriteRate
+
+_CHUNK = 256  # Keys whose distances to the memory are taken in one product.
+_HORIZON = 10  # Writes over which the rate is held.
+
+
+@dataclass(frozen=True)
+class _Rated:
+    rate: float = 0.01
+
+    def __post_init__(self) -> None:
+        name = type(self).__name__
+        require(0 <= self.rate <= 1, f"{name}.rate must be from 0 to 1, not {self.rate}.")
+
+
+@dataclass(frozen=True)
+class Diversity(_Rated):
+    """Favours an example whose key is far from all in memory.
+
+    With d the distance to the nearest, its novelty is 1 - exp(-d² / scale). It is written with the
+    probability `rate` times its novelty over that of the recent examples.
+    """
+
+    scale: float = 10.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "scale")
+
+    def choose(self, keys: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """A mask over `keys` [examples, width], which go by in turn."""
+        kept, draws, usual = np.full(len(keys), self.rate == 1), generator.random(len(keys)), 1.0
+        for start in range(0, len(keys) if 0 < self.rate < 1 else 0, _CHUNK):
+            chunk = keys[start : start + _CHUNK].astype(np.float64)
+            nearest = _squared_distances(chunk, keys[:start][kept[:start]]).min(1, initial=np.inf)
+            for place, position in enumerate(range(start, start + len(chunk))):
+                novelty = -np.expm1(-nearest[place] / self.scale)
+                usual += (novelty - usual) * max(self.rate / _HORIZON, 1 / max(position, 1))
+                if not position or draws[position] * usual < self.rate * novelty:
+                    kept[position] = True
+                    nearest = np.minimum(nearest, ((chunk - chunk[place]) ** 2).sum(1))
+        return kept
+
+
+@dataclass(frozen=True)
+class Uncertainty(_Rated):
+    """After each interval, keeps its examples of highest loss (Ramalho and Garnelo 2019)."""
+
+    intervals = 1
+
+    def ranked(self, losses: np.ndarray, forgotten: np.ndarray) -> np.ndarray:
+        return np.argsort(-losses, kind="stable")
+
+
+@dataclass(frozen=True)
+class Forgettable(_Rated):
+    """After each interval, keeps the examples that most often went from right to wrong.
+
+    The candidates are those of the last `intervals`, and ties go to the higher loss (after Toneva
+    et al. 2019).
+    """
+
+    intervals: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "intervals")
+
+    def ranked(self, losses: np.ndarray, forgotten: np.ndarray) -> np.ndarray:
+        return np.lexsort((-losses, -forgotten))
+
+
+Selection = WriteRate | Diversity | Uncertainty | Forgettable
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    second = second.astype(first.dtype)
+    return np.maximum((first**2).sum(1)[:, None] - 2 * first @ second.T + (second**2).sum(1), 0)

@@ -1,0 +1,150 @@
+"""Extractive question answering, over windows of each context (Devlin et al. 2019)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lljax.data.questions import Domain, Question
+from lljax.errors import require, require_positive
+from lljax.memory import Rows
+from lljax.metrics import answer_scores
+from lljax.streams.network import SpanNetwork
+
+_CHUNK = 1000  # Questions tokenized at once.
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How a question and its context are cut into the model's inputs.
+
+    Attributes:
+        stride: Tokens from the start of one window to that of the next.
+        question_length: The most tokens of a question.
+        answer_length: The most tokens of a predicted answer.
+        without_answer: The most windows of a question that are trained on though the answer is not
+            in them. None takes all.
+    """
+
+    stride: int = 128
+    question_length: int = 64
+    answer_length: int = 30
+    without_answer: int | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "stride", "question_length", "answer_length")
+        require((self.without_answer or 0) >= 0, "Windows.without_answer cannot be negative.")
+
+
+class _Tokens(NamedTuple):
+    opening: list[int]  # The first token, the question and a separator.
+    context: list[int]
+    offsets: np.ndarray  # [context's tokens, 2], in characters
+
+
+@dataclass(frozen=True)
+class Spans:
+    """A row's `shifts` is what to add to a column to get the token's place in the context."""
+
+    tokenizer: Any
+    network: SpanNetwork
+    length: int
+    windows: Windows
+
+    def __post_init__(self) -> None:
+        require(
+            self.windows.question_length + 3 < self.length,
+            f"A question of {self.windows.question_length} tokens leaves no room for a context in "
+            f"{self.length}. Raise MAX_LENGTH, or lower Windows.question_length.",
+        )
+
+    def training_rows(self, task: Domain) -> Rows:
+        return self.labelled(task.train)
+
+    def labelled(self, questions: Sequence[Question]) -> Rows:
+        """Each window is taught the first answer that is wholly in it, or else its first token."""
+        inputs, labels, generator = [], [], np.random.default_rng(0)
+        for question, tokens in zip(questions, self._tokenize(questions), strict=True):
+            starts, ends = np.reshape(question.spans(), (-1, 2)).T
+            firsts = np.asarray(tokens.offsets[:, 1].searchsorted(starts, "right"))
+            lasts = np.asarray(tokens.offsets[:, 0].searchsorted(ends)) - 1
+            empty = []
+            for row, shift, held in self._windows(tokens):
+                inside = (held.start <= firsts) & (firsts <= lasts) & (lasts < held.stop)
+                if inside.any():
+                    inputs.append(row)
+                    labels.append((firsts[inside][0] - shift, lasts[inside][0] - shift))
+                else:
+                    empty.append(row)
+            for place in generator.permutation(len(empty))[: self.windows.without_answer]:
+                inputs.append(empty[place])
+                labels.append((0, 0))
+        require(np.any(labels), f"No answer fits in {self.length} tokens. Raise MAX_LENGTH.")
+        return {"inputs": np.stack(inputs), "labels": np.array(labels, np.int32)}
+
+    def rows(self, examples: Sequence[Question]) -> Rows:
+        each = [
+            (row, shift, example)
+            for example, tokens in enumerate(self._tokenize(examples))
+            for row, shift, _ in self._windows(tokens)
+        ]
+        columns = map(np.array, zip(*each, strict=True))
+        return dict(zip(("inputs", "shifts", "examples"), columns, strict=True))
+
+    def key_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        """The question alone."""
+        body, head = self.network.body, inputs[:, : self.windows.question_length + 2]
+        return np.where(body.is_second(head), body.config.pad, head)
+
+    def answers(
+        self, examples: Sequence[Question], rows: Rows, logits: np.ndarray
+    ) -> list[dict[str, Any]]:
+        """The span whose two logits have the highest sum, in any of the question's windows."""
+        answers, most = [], self.windows.answer_length
+        bounds = np.searchsorted(rows["examples"], np.arange(len(examples) + 1))
+        for example, tokens in enumerate(self._tokenize(examples)):
+            own = slice(*bounds[example : example + 2])
+            allowed = self.network.in_context(rows["inputs"][own])[:, None]
+            starts, ends = np.where(allowed, logits[own], -np.inf).swapaxes(0, 1)
+            ends = np.pad(ends, [(0, 0), (0, most - 1)], constant_values=-np.inf)
+            sums = starts[..., None] + sliding_window_view(ends, most, 1)
+            window, column, extra = np.unravel_index(sums.argmax(), sums.shape)
+            first, start, end = column + rows["shifts"][own][window], 0, 0
+            if tokens.context:
+                start, end = int(tokens.offsets[first, 0]), int(tokens.offsets[first + extra, 1])
+            answers.append({"answer": examples[example].context[start:end], "answer_start": start})
+        return answers
+
+    def scores(self, task: Domain, split: str, answers: list[dict[str, Any]]) -> dict[str, float]:
+        right = [question.answers for question in getattr(task, split)]
+        return answer_scores([each["answer"] for each in answers], right)
+
+    def examples(self, task: Domain, split: str) -> Sequence[Question]:
+        return getattr(task, split)
+
+    def _tokenize(self, questions: Sequence[Question]) -> Iterator[_Tokens]:
+        tokenizer = self.tokenizer
+        plain = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        for start in range(0, len(questions), _CHUNK):
+            chunk = questions[start : start + _CHUNK]
+            places = {text: n for n, text in enumerate(dict.fromkeys(q.context for q in chunk))}
+            contexts = tokenizer([*places], return_offsets_mapping=True, **plain)
+            offsets = [np.array(each, int).reshape(-1, 2) for each in contexts["offset_mapping"]]
+            asked = tokenizer([each.question for each in chunk], **plain)["input_ids"]
+            for each, tokens in zip(chunk, asked, strict=True):
+                tokens, place = tokens[: self.windows.question_length], places[each.context]
+                opening = [tokenizer.cls_token_id, *tokens, tokenizer.sep_token_id]
+                yield _Tokens(opening, contexts["input_ids"][place], offsets[place])
+
+    def _windows(self, tokens: _Tokens) -> Iterator[tuple[np.ndarray, int, slice]]:
+        """Each input, its shift, and the part of the context that it holds."""
+        body, room = self.network.body, self.length - len(tokens.opening) - 1
+        stride = min(self.windows.stride, room)
+        for start in range(0, max(len(tokens.context) - room, 0) + stride, stride):
+            held = slice(start, start + room)
+            whole = [*tokens.opening, *tokens.context[held], body.separator]
+            row = np.full(self.length, body.config.pad, np.int32)
+            row[: len(whole)] = whole
+            yield row, start - len(tokens.opening), held

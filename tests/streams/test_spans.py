@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from lljax.data.questions import Question
+from lljax.errors import UserError
+from lljax.streams import Windows
+from lljax.streams.study import load_problem
+
+WORDS = [f"w{n}" for n in range(40)]
+CONTEXT = "  Café [SEP] " + " ".join(WORDS)
+
+
+def spans(length=24, **settings):
+    windows = Windows(**{"stride": 8, "question_length": 4} | settings)
+    return load_problem("random:tiny", "float32", length, 0, True, windows, [])[0]
+
+
+@pytest.mark.parametrize("answer", ["Café", "w0", "w17 w18", "w39"])
+def test_the_taught_span_is_read_back_as_the_answer(answer):
+    problem, start = spans(), CONTEXT.index(answer)
+    question = Question(CONTEXT, "which one is it?", (answer,), (start, start + len(answer)))
+    taught, rows = problem.labelled([question]), problem.rows([question])
+    assert len(taught["inputs"]) == len(rows["inputs"]) > 5
+    logits = np.zeros((len(rows["inputs"]), 2, 24))
+    for inputs, labels in zip(taught["inputs"], taught["labels"], strict=True):
+        (window,) = np.flatnonzero((rows["inputs"] == inputs).all(1))
+        logits[window, [0, 1], labels] = 9 if labels[0] == 0 else 5  # No answer is never chosen.
+    assert problem.answers([question], rows, logits) == [{"answer": answer, "answer_start": start}]
+
+
+def test_windows_cover_the_context_even_with_a_stride_beyond_their_room():
+    problem = spans(stride=128)
+    inputs = problem.rows([Question(CONTEXT, "a?")])["inputs"]
+    whole = problem.tokenizer(CONTEXT, add_special_tokens=False, split_special_tokens=True)
+    assert inputs[problem.network.in_context(inputs)].tolist() == whole["input_ids"]
+    assert (problem.key_inputs(inputs) == [*inputs[0, :4], 0, 0]).all()
+
+
+def test_with_no_span_each_window_is_taught_its_first_alias():
+    problem = spans(12, stride=7, without_answer=0)
+    question = Question("x b y b x x x x x x x x x x x x c x b x x", "q?", ("C", "b"))
+    taught = problem.labelled([question])
+    assert taught["labels"].tolist() == [[5, 5], [6, 6]]
+
+
+def test_a_question_must_leave_room():
+    with pytest.raises(UserError, match="Raise MAX_LENGTH"):
+        spans(question_length=64)

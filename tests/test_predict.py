@@ -1,0 +1,59 @@
+"""`lljax predict` on classifiers. The streams' and the experts' own tests have theirs."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lljax import cli, process
+from lljax.continual import ClassificationStudy
+from lljax.data.tasks import GeneratedTasks
+from lljax.training import Run
+
+
+@pytest.fixture
+def predict(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(process, "set_up", lambda: None)
+
+    def predict(name, *flags):
+        cli.main(["predict", str(tmp_path / "run"), str(tmp_path / name), *flags])
+        return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+    return predict
+
+
+def train(folder, kind, model, scenario):
+    tasks = GeneratedTasks(kind, tasks=2)
+    settings = {"steps": 20, "batch_size": 8, "max_length": 12, "image_size": 8, "kept_examples": 0}
+    study = ClassificationStudy(tasks, model, scenario=scenario, optimizer="adam", **settings)
+    with Run(folder / "run") as run:
+        return tasks.load().tasks[1], study.run(run)["metrics"]["accuracy"]["matrix"][-1][1]
+
+
+def accuracy(task, answers):
+    pairs = zip(answers, task.test.labels, strict=True)
+    return 100 * np.mean([answer["label"] == task.classes[label] for answer, label in pairs])
+
+
+def test_text_gets_the_labels_that_were_scored(tmp_path, predict, capsys):
+    task, score = train(tmp_path, "text", "random:tiny", "task")
+    (tmp_path / "new.txt").write_text("\n\n".join(task.test.inputs))
+    (tmp_path / "new.tsv").write_text("\n".join(["Body", *task.test.inputs]))
+    answers = predict("new.txt", "--task=task2")
+    assert accuracy(task, answers) == score > 70 and answers[1]["line"] == 3
+    assert accuracy(task, predict("new.tsv", "--task=task2", "--text-column=body")) == score
+    for words, message in [(["new.txt"], "one of task1, task2"), (["no.csv"], "does not exist")]:
+        with pytest.raises(SystemExit, match="2"):
+            predict(*words)
+        assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", ["mlp", "random:tiny"])
+def test_images_as_files_or_an_array(tmp_path, predict, model):
+    task, score = train(tmp_path, "images", model, "class")
+    (tmp_path / "new").mkdir()
+    for number, image in enumerate(task.test.inputs):
+        Image.fromarray(image[..., 0]).save(tmp_path / "new" / f"{number:02}.png")
+    np.save(tmp_path / "new.npy", task.test.inputs)
+    assert accuracy(task, predict("new")) == accuracy(task, predict("new.npy")) == score > 70
