@@ -65,7 +65,7 @@ def classification_score(
 
 
 def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[str, float]:
-    """SQuAD 1.1's `f1` and `exact_match`. Each prediction is judged by the answer that suits it.
+    """SQuAD's `f1` and `exact_match`. Each prediction is judged by the answer that suits it.
 
     Example:
         >>> answer_scores(["The river Thames.", "in 1066"], [["River Thames"], ["1066", "1067"]])
@@ -74,7 +74,7 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) ->
 
     def overlap(ours: list[str], theirs: list[str]) -> float:
         shared = (Counter(ours) & Counter(theirs)).total()
-        return shared and 2 * shared / (len(ours) + len(theirs))
+        return 2 * shared / (len(ours) + len(theirs)) if ours or theirs else 1
 
     pairs = [
         (_answer_words(text), [*map(_answer_words, right)])

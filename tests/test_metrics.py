@@ -1,10 +1,11 @@
 import json
+from pathlib import Path
 
 import ir_measures
 import numpy as np
 import pytest
 
-from lljax.metrics import classification_score, hits_at_k, mrr_at_k, summarize
+from lljax.metrics import answer_scores, classification_score, hits_at_k, mrr_at_k, summarize
 
 
 @pytest.mark.parametrize("k", [1, 3, 10, 50])
@@ -81,3 +82,11 @@ def test_a_matrix_must_be_a_triangle(matrix):
 def test_classification_scores(metric, classes, expected):
     labels, predicted = np.array([5, 5, 5, 4, 4]), np.array([5, 5, 4, 5, 4])
     assert classification_score(metric, labels, predicted, classes) == pytest.approx(expected)
+
+
+def test_answer_scores_are_those_of_torchmetrics():
+    cases = json.loads(Path(__file__).with_name("answer_scores.json").read_text("utf-8"))
+    assert len({case["f1"] for case in cases}) > 5
+    for case in cases:
+        predicted, answers = case.pop("predicted"), case.pop("answers")
+        assert answer_scores([predicted], [answers]) == pytest.approx(case, abs=1e-3)

@@ -77,7 +77,7 @@ def test_the_meta_gradient_of_a_bert_matches_finite_differences(stream):
     gradient = both(flat)[1]
     step = 1e-3 * gradient / np.linalg.norm(gradient)
     difference = (both(flat + step)[0] - both(flat - step)[0]) / 2
-    assert difference == pytest.approx(gradient @ step, rel=0.01)
+    assert float(difference) == pytest.approx(float(gradient @ step), rel=0.01)
 
 
 @pytest.mark.parametrize("head_only", [False, True])
