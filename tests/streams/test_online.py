@@ -80,7 +80,7 @@ def test_the_learner_cannot_tell_where_a_task_ends(train, study):
     assert apart.load("train")["optimizer"]["0.kept"].sum() == 16  # A quarter of four intervals.
 
 
-def test_replay_is_a_plain_loop_that_can_be_given_more_tasks(train, stream, monkeypatch):
+def test_replay_is_a_plain_loop_over_the_stream_and_the_memory(train, stream, monkeypatch):
     batches, call = [], StreamBatches.__call__
     monkeypatch.setattr(
         StreamBatches, "__call__", lambda *a: batches.append(call(*a)) or batches[-1]
