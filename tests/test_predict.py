@@ -45,7 +45,11 @@ def test_text_gets_the_labels_that_were_scored(tmp_path, predict, capsys):
     answers = predict("new.txt", "--task=task2")
     assert accuracy(task, answers) == score > 60 and answers[1]["line"] == 3
     assert accuracy(task, predict("new.tsv", "--task=task2", "--text-column=body")) == score
-    for words, message in [(["new.txt"], "one of task1, task2"), (["no.csv"], "does not exist")]:
+    for words, message in [
+        (["new.txt"], "one of task1, task2"),
+        (["no.csv"], "does not exist"),
+        (["new.tsv", "--task=task2", "--text-column=body", "--pair-column=body"], "single texts"),
+    ]:
         with pytest.raises(SystemExit, match="2"):
             predict(*words)
         assert message in capsys.readouterr().err

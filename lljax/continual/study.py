@@ -15,6 +15,7 @@ from lljax.continual.methods import Finetune, Method, Update
 from lljax.continual.scenarios import SCENARIOS
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark, TaskSource
+from lljax.data.tasks.task import has_pairs
 from lljax.errors import UserError, require, require_choice, require_positive
 from lljax.training import Ewc, Partitioner, Run
 from lljax.training.programs import Program
@@ -145,6 +146,7 @@ class ClassificationStudy:
     def _manifest(self, benchmark: Benchmark, learner: Learner) -> dict[str, Any]:
         tasks = [
             {"name": task.name, "classes": task.classes, "outputs": outputs.tolist()}
+            | {"pairs": has_pairs(task)}
             | {split: len(getattr(task, split).labels) for split in SPLITS}
             for task, outputs in zip(learner.tasks, learner.outputs.of_task, strict=True)
         ]

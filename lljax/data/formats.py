@@ -173,7 +173,10 @@ def read_tab_separated(path: epath.Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def read_table(
-    path: epath.Path, columns: Sequence[str], headerless: Sequence[Sequence[str]] = ()
+    path: epath.Path,
+    columns: Sequence[str],
+    headerless: Sequence[Sequence[str]] = (),
+    aliases: Mapping[str, str] | None = None,
 ) -> Iterator[Record]:
     """The rows of a table that is separated by tabs, commas, semicolons, bars or spaces.
 
@@ -182,12 +185,13 @@ def read_table(
         columns: The names that its header must hold, in any order, letter case and punctuation.
             Other columns, blank rows and a title above the header are passed over.
         headerless: What the columns may be if there is no header, told apart by their number.
+        aliases: Other names in a header, and the column that each stands for if that is not there.
     """
     lines = read_lines(path)
     head = list(itertools.islice(lines, _HEADER_WINDOW))
-    header_line, separator, names = _find_header(path, head, columns) or _match_layout(
-        path, head, columns, headerless
-    )
+    header_line, separator, names = _find_header(
+        path, head, columns, aliases or {}
+    ) or _match_layout(path, head, columns, headerless)
     body = itertools.chain(head[header_line:], lines)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     plain = separator == "\t" and _never_quotes(path, header_line, len(names))
@@ -218,12 +222,14 @@ def suffix(path: epath.PathLike) -> str:
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
-def read_rows(path: epath.Path, columns: Sequence[str]) -> Iterator[Record]:
+def read_rows(
+    path: epath.Path, columns: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> Iterator[Record]:
     """The records of JSON Lines or of a table with these `columns`, by the file's name."""
     if suffix(path) in JSON_LINES:
         return read_json_lines(path)
     if suffix(path) in TABLES:
-        return read_table(path, [*dict.fromkeys(columns)])
+        return read_table(path, [*dict.fromkeys(columns)], aliases=aliases)
     raise UserError(
         f"Cannot tell what kind of file {path} is. Its name should end in "
         f"{', '.join(JSON_LINES + TABLES)}, and then .gz if it is gzipped."
@@ -267,7 +273,7 @@ def _check_length(path: epath.Path, number: int, line: bytes) -> None:
 
 
 def _find_header(
-    path: epath.Path, head: Sequence[str], columns: Sequence[str]
+    path: epath.Path, head: Sequence[str], columns: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[int, str, Sequence[str]] | None:
     """The header's line number, the separator, and the names of all columns."""
     wanted = {_fold(column): column for column in columns}
@@ -275,6 +281,8 @@ def _find_header(
     # Spaces come last, since a title may use the columns' names as words.
     for (number, line), separator in sorted(tries, key=lambda each: each[1] == " "):
         names = [wanted.get(_fold(cell), cell) for cell in _split(line, separator)]
+        missing = {alias: column for alias, column in aliases.items() if column not in names}
+        names = [missing.get(_fold(name), name) for name in names]
         if not set(columns) <= set(names):
             continue
         for column in columns:

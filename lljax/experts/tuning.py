@@ -55,8 +55,7 @@ class Tuning:
             return params
 
         def make() -> Fit:
-            weighted = rows | {"weights": np.ones(count(rows), np.float32)}
-            taken = ready(weighted, np.ones(network.outputs, bool))
+            taken = ready(rows, np.ones(network.outputs, bool))
             return Fit(
                 first,
                 network.objective,

@@ -29,6 +29,10 @@ def read(path: epath.Path, run: Any, columns: Sequence[str]) -> Tagged:
         return [{"file": str(file)} for file in files], pixels
     with reading(str(path), "Give an array that numpy.save wrote."), path.open("rb") as file:
         array = np.lib.format.read_array(file)
+        require(
+            array.ndim != 3 or array.shape[2] != 3,
+            f"{path} looks like one colour image. Save images as [n, height, width, 3].",
+        )
         return [{"row": row} for row in range(len(array))], array
 
 

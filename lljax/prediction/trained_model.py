@@ -32,6 +32,7 @@ class TrainedModel:
             manifest["study"] in _STUDIES,
             f"{run_dir} is no run of a classifier or a stream. For DSI++, use lljax index search.",
         )
+        self._tasks = manifest["tasks"]
         self._run = _STUDIES[manifest["study"]](folder, manifest, model or manifest["model"])
 
     def predict(self, examples: Sequence[Any], task: str | None = None) -> list[dict[str, Any]]:
@@ -48,7 +49,16 @@ class TrainedModel:
             task = names[0]
         else:
             require(task in names, f"This run needs --task, as one of {', '.join(names)}.")
-        return self._run.predict(examples, task) if len(examples) else []
+        if not len(examples):
+            return []
+        if self._run.reads == "text":
+            self._check_pairs(not isinstance(examples[0], str), [task] if task else names)
+        return self._run.predict(examples, task)
+
+    def _check_pairs(self, given: bool, names: Sequence[str]) -> None:
+        learnt = {each.get("pairs", given) for each in self._tasks if each["name"] in names}
+        mend = "single texts. Leave out --pair-column." if given else "pairs. Give --pair-column."
+        require(given in learnt, f"This run learnt from {mend}")
 
     def predict_file(
         self, path: epath.PathLike, task: str | None = None, columns: Sequence[str] = ("text",)

@@ -25,8 +25,10 @@ _AT_ONCE = 16  # Examples of a Fisher for each device in a call.
 def blank_notes(selection: Selection | None, own_keys: bool, rows: int, width: int) -> Rows:
     """What the learner has to remember about each row, if the model has a say in its memory."""
     notes: Rows = {}
-    if own_keys:
-        notes |= {"kept": np.zeros(rows, bool), "keys": np.zeros((rows, width), np.float32)}
+    if own_keys and selection:
+        room = min(rows, round(2 * selection.rate * rows) + 100)  # For keys, in order of writing.
+        notes |= {"kept": np.zeros(rows, bool), "slots": np.zeros(rows, np.int32)}
+        notes["keys"] = np.zeros((room, width), np.float32)
     if isinstance(selection, Uncertainty | Forgettable):
         notes |= {"kept": np.zeros(rows, bool), "right": np.zeros(rows, bool)}
         notes["forgotten"] = np.zeros(rows, np.int32)
@@ -36,7 +38,8 @@ def blank_notes(selection: Selection | None, own_keys: bool, rows: int, width: i
 def memory_of(rows: Rows, chosen: np.ndarray, notes: Rows) -> Memory:
     """The memory of the stream's `rows`: what the notes have kept, or else the mask `chosen`."""
     kept = np.flatnonzero(notes.get("kept", chosen)[: len(chosen)])
-    return Memory(take(rows | {key: notes[key] for key in notes.keys() & {"keys"}}, kept))
+    own = {"keys": notes["keys"][notes["slots"][kept]]} if "keys" in notes else {}
+    return Memory(take(rows, kept) | own)
 
 
 @dataclass
@@ -82,9 +85,10 @@ class Intervals:
             new = open_[selection.ranked(judged["losses"], notes["forgotten"][open_])[:due]]
         else:
             new = interval.start + np.flatnonzero(self.chosen[interval.start : interval.stop])
-        notes["kept"][new] = True
         if "keys" in notes and len(new):
-            notes["keys"][new] = runtime.keys(rows["inputs"][new], params)
+            notes["slots"][new] = slots = notes["kept"].sum() + np.arange(len(new))
+            notes["keys"][slots] = runtime.keys(rows["inputs"][new], params)
+        notes["kept"][new] = True
 
     def _fisher(self, ewc: Ewc, params: Params, interval: range, competing: np.ndarray) -> Params:
         runtime, network = self.runtime, self.runtime.network

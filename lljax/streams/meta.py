@@ -1,7 +1,8 @@
 """Meta-MbPA's objective: the loss after one step of local adaptation (Eq. 6.1 and 6.2)."""
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -26,23 +27,19 @@ class MetaLoss:
         order: "second" differentiates through the inner gradient, and "first" holds it fixed.
         group: How many examples share one inner step, on the k nearest to any of them. The thesis
             has 1. The cost of a batch falls in proportion.
-        at_once: How many neighbours' activations are held at a time. None holds all.
+        at_once: The most neighbours whose activations are held at a time. None holds all.
     """
 
     learning_rate: float = 1e-5
     neighbours: int = 32
     order: str = "second"
     group: int = 1
-    at_once: int | None = None
+    at_once: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         require_positive(self, "neighbours", "group", "at_once")
         require_choice(self, "order", "first", "second")
         require(self.learning_rate >= 0, "MetaLoss.learning_rate cannot be negative.")
-        require(
-            self.neighbours % (self.at_once or 1) == 0,
-            f"MetaLoss.at_once, {self.at_once}, must divide its {self.neighbours} neighbours.",
-        )
 
     def objective(self, plain: Objective, params: Params, groups: Any) -> tuple[Any, Any]:
         """It takes `own` rows [groups, group, ...] and `near` ones [groups, neighbours, ...]."""
@@ -70,10 +67,11 @@ class MetaLoss:
     def _adapted_loss(self, plain: Objective, params: Params, group: Any) -> tuple[Any, ...]:
         start = params if self.order == "second" else jax.lax.stop_gradient(params)
         gradient = functools.partial(jax.grad(plain, has_aux=True), start)
-        if self.at_once in (None, self.neighbours):
+        size = math.gcd(self.at_once or 0, self.neighbours)
+        if size == self.neighbours:
             grads, weight = gradient(group["near"])
         else:
-            parts = jax.tree.map(lambda x: x.reshape(-1, self.at_once, *x.shape[1:]), group["near"])
+            parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), group["near"])
             of_part = jax.checkpoint(gradient, prevent_cse=False)
             (grads, weight), _ = jax.lax.scan(
                 lambda total, part: (optax.tree.add(total, of_part(part)), None),

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-import numpy as np
-
 from lljax.continual import AGem, ExperienceReplay, Finetune, MultiTask
 from lljax.errors import UserError, require
 from lljax.fingerprint import seed_for
@@ -20,7 +18,7 @@ from lljax.streams.runtime import ready
 from lljax.streams.selection import Diversity, Selection
 from lljax.streams.stream import Stream
 from lljax.training import Budget, Fit
-from lljax.training.rows import RowBatches, count
+from lljax.training.rows import RowBatches
 
 # The number of a stage -> how the model answers once it has learnt that stage
 Update = Callable[[int], Predictor]
@@ -97,10 +95,7 @@ class _AllAtOnce:
             return Predictor()
 
         def make() -> Fit:
-            rows = stream.so_far(stage)
-            rows = ready(
-                rows | {"weights": np.ones(count(rows), np.float32)}, stream.runtime.competing
-            )
+            rows = ready(stream.so_far(stage), stream.runtime.competing)
             return Fit(
                 stream.first_params,
                 stream.network.objective,

@@ -6,6 +6,7 @@ batches, intervals, the optimizer's state and the memory all run on across the b
 
 import functools
 import itertools
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +18,7 @@ from lljax.errors import require
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows, WriteRate
 from lljax.streams.adaptation import LocalAdaptation
-from lljax.streams.batches import ReferenceBatches, StreamBatches, ends_interval, schedule
+from lljax.streams.batches import ReferenceBatches, Step, StreamBatches, ends_interval, schedule
 from lljax.streams.interludes import Intervals, blank_notes, memory_of
 from lljax.streams.meta import MetaLoss
 from lljax.streams.neighbours import Memory
@@ -30,6 +31,8 @@ from lljax.training.rows import count
 from lljax.training.step import Objective
 from lljax.training.trees import Params
 from lljax.transforms import agem, ewc_penalty
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ class OnlineLearner:
         steps = schedule(start, stop, study.batch_size, study.interval if replays else None)
 
         def make() -> Fit:
+            self._warn(stage, steps)
             rows, plan = self._rows(stage), self._plan
             chosen = self._chosen(rows)
             batches = StreamBatches(
@@ -149,6 +153,25 @@ class OnlineLearner:
         self._model = stream.run.fit(name, "train", described, Budget(len(steps)), make)
         return self._model
 
+    def _warn(self, stage: int, steps: list[Step]) -> None:
+        """Says where the stream is too short for the method to do what its name says."""
+        plan, study, name = self._plan, self._study, self._stream.tasks[stage].name
+        rows, is_last = int(self._stream.ends[stage]), stage == len(self._stream.tasks) - 1
+        if not steps:
+            logger.warning(
+                "%s fills no batch, so nothing is learnt of it yet. Lower BATCH_SIZE.", name
+            )
+        elif is_last and rows > steps[-1].seen:
+            logger.info("The last %d rows fill no batch, and wait for more.", rows - steps[-1].seen)
+        has_intervals = plan.replay is not None or study.ewc or self._notes()
+        if is_last and has_intervals and rows - rows % study.batch_size < study.interval:
+            line = "The stream's %d rows end before its first INTERVAL of %d, so this is plain "
+            logger.warning(line + "fine-tuning. Lower INTERVAL.", rows, study.interval)
+        if plan.meta and plan.memory and plan.memory.rate * rows < plan.meta.neighbours:
+            line = "By the end of %s, the memory holds about %d examples, and the meta loss asks "
+            line += "for %d. It uses them all. Raise WRITE_RATE, or lower NEIGHBOURS."
+            logger.warning(line, name, plan.memory.rate * rows, plan.meta.neighbours)
+
     def _described(self) -> dict[str, Any]:
         """Adaptation is left out, so that runs which differ in it alone share their training."""
         plan, study = self._plan, self._study
@@ -186,7 +209,7 @@ class OnlineLearner:
             plan.memory, plan.own_keys, stream.ends[-1], stream.network.body.config.width
         )
 
-    def _pauses(self, steps: list[Any]) -> dict[int, range]:
+    def _pauses(self, steps: list[Step]) -> dict[int, range]:
         size, interval = self._study.batch_size, self._study.interval
         ends = [
             seen

@@ -67,15 +67,12 @@ class Adapting(Predictor):
     own_keys: bool = False
 
     def start(self, runtime: Runtime) -> Choose:
-        params, memory, settings = (
-            runtime.load(self.model),
-            Memory(self.memory.load()),
-            self.adaptation,
-        )
+        params, memory = runtime.load(self.model), Memory(self.memory.load())
+        settings = self.adaptation
         if memory.size() < settings.neighbours:
             logger.warning(
                 "The memory holds %d examples, and local adaptation asks for %d. %s Raise "
-                "WRITE_RATE, or lower LocalAdaptation.neighbours.",
+                "WRITE_RATE, or lower NEIGHBOURS or INTERVAL.",
                 memory.size(),
                 settings.neighbours,
                 "It uses them all." if memory.size() else "The model answers without it.",
@@ -135,6 +132,6 @@ def _with(runtime: Runtime, params: Params) -> Choose:
 def _finite(logits: np.ndarray) -> np.ndarray:
     require(
         np.isfinite(logits).all(),
-        "The model's scores are not finite. Lower LocalAdaptation.learning_rate.",
+        "The model's scores are not finite. Lower LEARNING_RATE or ADAPTATION_RATE.",
     )
     return logits

@@ -61,6 +61,7 @@ class Runtime:
 
 def ready(rows: Rows, competing: np.ndarray) -> Rows:
     """The columns that a network takes. The rows may have several leading axes."""
-    mask = np.broadcast_to(competing, (*rows["inputs"].shape[:-1], len(competing)))
-    taken = {key: rows[key] for key in ("inputs", "labels", "weights") if key in rows}
-    return {"competing": rows.get("competing", mask)} | taken
+    shape = rows["inputs"].shape[:-1]
+    mask = np.broadcast_to(competing, (*shape, len(competing)))
+    taken = {key: rows[key] for key in ("inputs", "labels", "weights", "competing") if key in rows}
+    return {"competing": mask, "weights": np.ones(shape, np.float32)} | taken

@@ -33,7 +33,12 @@ class Scorer:
             return scores | {"plots": predictor.plots(stream.runtime, tests) if stage else []}
 
         data = {split: [self._data(task, split) for task in tasks] for split in self._splits}
-        inputs = {"predictor": predictor, "data": data}
+        windows = getattr(stream.problem, "windows", None)
+        inputs = {
+            "predictor": predictor,
+            "data": data,
+            "answer_length": windows and windows.answer_length,
+        }
         return stream.run.map(tasks[-1].name, "scores", inputs, compute).load()
 
     def _of(self, choose: Choose, is_told: bool, stage: int, split: str) -> dict[str, float]:

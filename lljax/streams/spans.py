@@ -1,7 +1,8 @@
 """Extractive question answering, over windows of each context (Devlin et al. 2019)."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from lljax.errors import require, require_positive
 from lljax.memory import Rows
 from lljax.metrics import answer_scores
 from lljax.streams.network import SpanNetwork
+
+logger = logging.getLogger(__name__)
 
 _CHUNK = 1000  # Questions tokenized at once.
 
@@ -30,7 +33,7 @@ class Windows:
 
     stride: int = 128
     question_length: int = 64
-    answer_length: int = 30
+    answer_length: int = field(default=30, compare=False)  # Training does not depend on it.
     without_answer: int | None = None
 
     def __post_init__(self) -> None:
@@ -61,16 +64,17 @@ class Spans:
         )
 
     def training_rows(self, task: Domain) -> Rows:
-        return self.labelled(task.train)
+        return self.labelled(task.train, task.name)
 
-    def labelled(self, questions: Sequence[Question]) -> Rows:
+    def labelled(self, questions: Sequence[Question], name: str = "Samples") -> Rows:
         """Each window is taught the first answer that is wholly in it, or else its first token."""
-        inputs, labels, generator = [], [], np.random.default_rng(0)
+        inputs, labels = list[np.ndarray](), list[tuple[int, int]]()
+        generator, lost = np.random.default_rng(0), 0
         for question, tokens in zip(questions, self._tokenize(questions), strict=True):
             starts, ends = np.reshape(question.spans(), (-1, 2)).T
             firsts = np.asarray(tokens.offsets[:, 1].searchsorted(starts, "right"))
             lasts = np.asarray(tokens.offsets[:, 0].searchsorted(ends)) - 1
-            empty = []
+            empty, before = [], len(inputs)
             for row, shift, held in self._windows(tokens):
                 inside = (held.start <= firsts) & (firsts <= lasts) & (lasts < held.stop)
                 if inside.any():
@@ -78,10 +82,17 @@ class Spans:
                     labels.append((firsts[inside][0] - shift, lasts[inside][0] - shift))
                 else:
                     empty.append(row)
+            if len(inputs) == before:
+                lost += 1
+                continue
             for place in generator.permutation(len(empty))[: self.windows.without_answer]:
                 inputs.append(empty[place])
                 labels.append((0, 0))
-        require(np.any(labels), f"No answer fits in {self.length} tokens. Raise MAX_LENGTH.")
+        mend = "Raise MAX_LENGTH, or lower Windows.stride."
+        require(inputs, f"{name}: no answer fits in a window of {self.length} tokens. {mend}")
+        if lost:
+            line = "%s: left out %d training questions whose answer fits in no window. %s"
+            logger.warning(line, name, lost, mend)
         return {"inputs": np.stack(inputs), "labels": np.array(labels, np.int32)}
 
     def rows(self, examples: Sequence[Question]) -> Rows:

@@ -52,15 +52,14 @@ class Stream:
         keys = join([each.load() for each in self._keys[: stage + 1]]) if self._keys else {}
         return rows | keys
 
-    def commit_keys(self, stage: int) -> list[Artifact]:
-        """Runs the frozen key network over the stage's rows. Returns the keys of all so far."""
+    def commit_keys(self, stage: int) -> None:
+        """Runs the frozen key network over the stage's rows."""
 
         def compute() -> Rows:
             return Columns(keys=self.runtime.keys(self.rows(stage)["inputs"]))
 
         inputs = self.lineage(None) | {"data": self.data(stage)}
         self._keys[stage:] = [self.run.map(self.tasks[stage].name, "keys", inputs, compute)]
-        return self._keys[:]
 
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
         """The inputs of any phase that runs `model`. None is the backbone as it comes."""

@@ -13,6 +13,7 @@ from lljax.continual.backbone import Backbone, bert_backbone
 from lljax.continual.study import method_label
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark
+from lljax.data.tasks.task import has_pairs
 from lljax.errors import UserError, require, require_choice, require_positive
 from lljax.models.pretrained import TINY
 from lljax.models.pretrained_bert import load_bert
@@ -92,6 +93,10 @@ class StreamStudy:
         manifest, names = self._manifest(benchmark, stream), [task.name for task in stream.tasks]
         for task in manifest["tasks"]:
             logger.info("%s: %s", task["name"], ", ".join(f"{task[s]:,} {s}" for s in SPLITS))
+        for name, before, after in zip(names[1:], stream.outputs, stream.outputs[1:], strict=False):
+            if before == after and not manifest["windows"]:
+                line = "%s has only labels of earlier tasks. Rename any that mean another thing."
+                logger.info(line, name)
         for what, count in benchmark.skipped.items():
             logger.warning("Left out: %s %s", f"{count:,}", what)
         run.publish("manifest.json", manifest)
@@ -146,6 +151,7 @@ class StreamStudy:
         problem, backbone = stream.problem, stream.runtime.backbone
         tasks = [
             {"name": task.name, "classes": getattr(task, "classes", ())}
+            | {"pairs": has_pairs(task)}
             | {split: len(problem.examples(task, split)) for split in SPLITS}
             for task in stream.tasks
         ]

@@ -48,6 +48,10 @@ MRQA = {"context": CONTEXT, "qas": [DETECTED | {"detected_answers": [{"char_span
         ("lines.json", lines({"header": {}}, HUB)),
         ("list.json", [HUB]),
         (
+            "a.tsv",
+            f'id\tData\tcontext\tquestion\tAnswers\tanswer_start\n007\tx\t"{CONTEXT}"\t{ASKED}\tAda\t8',
+        ),
+        (
             "sheet.csv",
             f'Title\n\nID;Context;Question;Answer;Answer Start\n007;"{CONTEXT}";{ASKED};Ada;9\n',
         ),
@@ -67,6 +71,7 @@ def test_each_layout_gives_the_same_question(tmp_path, name, content):
         (squad(ANSWER, question=" "), r"a question \(007\) or its context is empty"),
         (squad(ANSWER, detected_answers=[{"char_spans": [[9, 99]]}]), "char_spans"),
         (json.dumps(squad(ANSWER))[:-9], "cut short"),
+        (squad({"text": "me", "answer_start": 0}), r"\(007\) is not in its context"),
         ({"data": "none"}, "not a list of objects"),
         ({"text": "a"}, 'no field "question"'),
         ([1], "expected an object"),
@@ -75,6 +80,14 @@ def test_each_layout_gives_the_same_question(tmp_path, name, content):
 def test_mistakes_are_named(tmp_path, content, message):
     with pytest.raises(UserError, match=f"bad.json.*{message}"):
         read_questions(write(tmp_path / "bad.json", content))
+
+
+def test_an_answer_in_a_script_without_spaces(tmp_path):
+    rows = [
+        {"context": "他生于1815年。", "question": "哪年", "answer": a} for a in ("1815", "生于")
+    ]
+    rows.append({"context": "c", "question": "q", "answers": None})
+    assert [q.span for q in read_questions(write(tmp_path / "a.json", rows))] == [(3, 7), (1, 3)]
 
 
 def test_questions_with_no_answer_are_counted_or_asked(tmp_path):
@@ -105,6 +118,7 @@ def test_the_four_domains_in_the_thesis_order(tmp_path):
     assert [domain.name for domain in benchmark.tasks] == ["TrWeb", "TrWik", "SQuAD", "QuAC"]
     (question,), tests = benchmark.tasks[0].train, benchmark.tasks[0].test
     assert [question.context[a:b] for a, b in question.spans()] == ["LADY LOVELACE"]
+    assert "Adam" not in question.context
     assert len(tests) == 2 and sum(benchmark.skipped.values()) == 2
 
 

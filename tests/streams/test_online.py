@@ -128,6 +128,12 @@ def test_a_memory_smaller_than_k_is_reported(train, caplog, monkeypatch, rate, w
     assert found.results["metrics"]["accuracy"]["matrix"][0] == [None]
 
 
+def test_a_stream_shorter_than_an_interval_is_reported(train, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("lljax"), "propagate", True)
+    train(method=continual.ExperienceReplay(WriteRate(0.5)), interval=73)
+    assert "72 rows end before its first INTERVAL of 73" in caplog.text
+
+
 def test_multitask_knows_all_tasks_where_finetuning_forgets(train):
     tasks = GeneratedTasks("text", tasks=2, examples=400)
     joint, plain = (

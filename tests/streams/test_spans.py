@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,13 @@ def test_with_no_span_each_window_is_taught_its_first_alias():
     question = Question("x b y b x x x x x x x x x x x x c x b x x", "q?", ("C", "b"))
     taught = problem.labelled([question])
     assert taught["labels"].tolist() == [[5, 5], [6, 6]]
+
+
+def test_an_answer_that_fits_in_no_window_is_left_out_and_reported(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("lljax"), "propagate", True)
+    short, long = (Question(CONTEXT, "q?", (text,)) for text in ("w3", " ".join(WORDS[:20])))
+    taught = spans().labelled([long, short])["inputs"]
+    assert len(taught) == len(spans().rows([short])["inputs"]) and "left out 1 train" in caplog.text
 
 
 def test_a_question_must_leave_room():

@@ -1,5 +1,6 @@
 """The thesis's four domains (section 2.3.2), and a user's own."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from lljax.data.questions.files import read_questions
 from lljax.data.tasks.folders import find_splits
 from lljax.data.tasks.task import Benchmark, in_order
 from lljax.errors import require, require_positive
+
+logger = logging.getLogger(__name__)
 
 # Their dev sets are our test sets, since the real ones are secret.
 _FILES = {
@@ -40,7 +43,7 @@ class _Files:
         dev_share: The share of the training contexts that is held out, where there is no dev file.
         train_size: The most training questions of a domain, for a smaller run.
         test_size: The most dev and test questions of a domain.
-        evidence_characters: How much of its joined documents a TriviaQA question gets as context.
+        evidence_characters: How much of its documents a TriviaQA question gets as context.
     """
 
     data_dir: str | None = None
@@ -62,9 +65,11 @@ class _Files:
             for split, file in files.items()
         }
         taught = [question for question in splits["train"] if question.spans()]
-        skipped["training questions whose evidence lacks the answer"] += len(splits["train"]) - len(
-            taught
-        )
+        lacking = len(splits["train"]) - len(taught)
+        skipped["training questions whose evidence lacks the answer"] += lacking
+        if hopeless := sum(not question.spans() for question in splits["test"]):
+            line = "%s: the evidence of %d test questions lacks the answer. They are still scored."
+            logger.warning(line, name, hopeless)
         whole = Domain.of(
             name, taught, splits["test"], splits.get("dev"), self.dev_share, self.seed
         )

@@ -13,7 +13,7 @@ from lljax.data.formats import Record
 from lljax.data.questions.domain import Question
 from lljax.errors import UserError
 
-_EVIDENCE = {"EntityPages": "wikipedia", "SearchResults": "web"}
+_SPACED_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\ud7af]"  # Not Thai to Burmese, Khmer, CJK.
 
 
 def read_questions(
@@ -29,14 +29,15 @@ def read_questions(
         path: JSON, JSON Lines or a table.
         skipped: Counts what is left out.
         answered: Whether answers are read. Questions with none are then left out.
-        evidence_characters: How much of its joined documents a TriviaQA question gets as context.
+        evidence_characters: How much of its documents a TriviaQA question gets as context.
     """
     file, skipped = epath.Path(path).expanduser(), Counter() if skipped is None else skipped
     columns = ["context", "question", *["answer"] * answered]
     is_json = formats.suffix(file) == ".json"
     questions = []
-    for record in formats.read_json(file) if is_json else formats.read_rows(file, columns):
-        if "Data" in record.fields and "data" not in record.fields:
+    aliases = {"answers": "answer"}
+    for record in formats.read_json(file) if is_json else formats.read_rows(file, columns, aliases):
+        if isinstance(record.fields.get("Data"), list):
             found = _trivia(record, answered, evidence_characters)
         else:
             found = (_question(*pair, answered) for pair in _with_contexts(record))
@@ -55,7 +56,7 @@ def _within(record: Record, name: str) -> list[Record]:
 def _with_contexts(record: Record) -> Iterator[tuple[Record, Record]]:
     """Each question, and the record that has its context."""
     for name in ("data", "paragraphs"):
-        if record.named(name) in record.fields:
+        if record.named(name) in record.fields and record.named("context") not in record.fields:
             for part in _within(record, name):
                 yield from _with_contexts(part)
             return
@@ -82,12 +83,12 @@ def _question(record: Record, holder: Record, answered: bool) -> Question:
         if question.span is None and start is not None:
             question = question._replace(span=_nearest(context, answer, start))
     if texts and not question.spans():
-        # Some scripts put no spaces between words.
-        question = question._replace(span=_nearest(context, texts[0], 0))
+        question = question._replace(span=_nearest(context, texts[0], -1))
         if not question.span:
             raise record.error(
-                f"the answer {formats.excerpt(texts[0])} to {formats.excerpt(text)} is not in its "
-                "context. Copy the answer from the context, or remove the question."
+                f"the answer {formats.excerpt(texts[0])} to {formats.excerpt(text)}"
+                f"{key and f' ({key})'} is not in its context. Copy the answer from the context, "
+                "or remove the question."
             )
     return question
 
@@ -95,7 +96,7 @@ def _question(record: Record, holder: Record, answered: bool) -> Question:
 def _answers(record: Record) -> list[tuple[str, float | None]]:
     """Each answer's text, and where it is said to start."""
     given: Any = record.fields.get(record.named("answers"))
-    if given is None:
+    if record.named("answers") not in record.fields:
         given = [{**record.fields, "text": record.text(record.named("answer"))}]
     elif isinstance(given, dict) and isinstance(given.get("text"), list):  # As Hugging Face has it.
         starts = given.get("answer_start")
@@ -116,8 +117,15 @@ def _nearest(context: str, answer: str, start: float) -> tuple[int, int] | None:
     """Offsets are often a little off, as after a change of line ends."""
     if start >= 0 and context.startswith(answer, int(start)):
         return int(start), int(start) + len(answer)
-    spans = [match.span() for match in re.finditer(re.escape(answer), context, re.IGNORECASE)]
+    spans = Question(context, "", (answer,)).spans()
+    spans = spans or [match.span() for match in re.finditer(_unspaced(answer), context)]
     return min(spans, key=lambda span: abs(span[0] - start), default=None)
+
+
+def _unspaced(answer: str) -> str:
+    """A pattern for `answer` beside letters of a script that puts no spaces between words."""
+    edge = f"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})"  # Not between two letters of one word.
+    return edge + re.escape(answer) + edge
 
 
 def _detected(record: Record, context: str) -> tuple[int, int] | None:
@@ -136,17 +144,17 @@ def _trivia(record: Record, answered: bool, characters: int) -> Iterator[Questio
     """The file is qa/NAME.json, and its documents are in the folder `evidence` beside `qa`."""
     evidence = record.path.resolve().parent.parent / "evidence"
     for item in _within(record, "Data"):
-        context = ""
-        for name, folder in _EVIDENCE.items():
-            for document in _within(item, name) if name in item.fields else ():
-                if len(context) < characters:
-                    context += _evidence(evidence / folder, document) + "\n\n"
+        # A question of the Web part may list Wikipedia's pages too, which are the other part's.
+        is_web = item.fields.get("SearchResults")
+        name, folder = ("SearchResults", "web") if is_web else ("EntityPages", "wikipedia")
+        texts = [_evidence(evidence / folder, document) for document in _within(item, name)]
+        context = "\n\n".join(text[: characters // len(texts)] for text in texts)
         answers: tuple[str, ...] = ()
         if answered and isinstance(item.fields.get("Answer"), dict):
             answer = replace(item, fields=item.fields["Answer"])
             answers = tuple(dict.fromkeys([answer.text("Value"), *answer.nested("Aliases", str)]))
         key = item.text("QuestionId", required=False)
-        yield Question(context[:characters], item.text("Question"), answers, id=key)
+        yield Question(context, item.text("Question"), answers, id=key)
 
 
 def _evidence(folder: epath.Path, document: Record) -> str:

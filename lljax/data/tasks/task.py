@@ -179,6 +179,10 @@ def kind_of(inputs: np.ndarray) -> str:
     return _KINDS[inputs.dtype.kind]
 
 
+def has_pairs(task: object) -> bool:
+    return isinstance(task, Task) and task.kind == "text" and task.train.inputs.ndim == 2
+
+
 def check_name(name: str) -> None:
     require(
         re.fullmatch(r"[^/\\\x00-\x1f]+", name) and name.strip(". "),
