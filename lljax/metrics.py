@@ -64,6 +64,17 @@ def classification_score(
     return (accuracy + 100 * float(f1)) / 2
 
 
+def f1_scores(labels: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, float]:
+    """`macro_f1`, the mean over all `classes`, and `micro_f1`, which is the accuracy."""
+    from sklearn.metrics import f1_score
+
+    settings = {"labels": np.arange(classes), "zero_division": 0}
+    return {
+        f"{kind}_f1": 100 * float(f1_score(labels, predicted, average=kind, **settings))
+        for kind in ("macro", "micro")
+    }
+
+
 def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[str, float]:
     """SQuAD's `f1` and `exact_match`. Each prediction is judged by the answer that suits it.
 
@@ -100,7 +111,7 @@ def summarize(matrix: Sequence[Sequence[float | None]]) -> dict[str, Any]:
     Args:
         matrix: `matrix[t][i]` is the score on stage i after training on stage t, for i <= t.
             A cell is None if there was nothing to score. Means leave such cells out, and are
-            None if none is left.
+            None if none is left. Learning is None too if a stage was scored only later.
 
     Example:
         >>> summarize([[80.0], [50.0, 70.0]])
@@ -115,11 +126,12 @@ def summarize(matrix: Sequence[Sequence[float | None]]) -> dict[str, Any]:
         earlier = [score for row in rows[stage:-1] if (score := row[stage]) is not None]
         if earlier and final is not None:
             drops.append(max(earlier) - final)
+    is_skipped = any(row[-1] is None and rows[-1][len(row) - 1] is not None for row in rows)
     return {
         "matrix": rows,
         "average": _mean(rows[-1]),
         "forgetting": _mean(drops),
-        "learning": _mean(row[-1] for row in rows),
+        "learning": None if is_skipped else _mean(row[-1] for row in rows),
     }
 
 

@@ -19,7 +19,19 @@ OF_QUESTIONS = ("methods/g2d", "methods/generative_replay", "sweeps/table_4", "s
 ONLINE = tuple(f"methods/{name}.gin" for name in ("finetune", "er", "agem", "multitask"))
 
 
+OF_CHAPTER_8 = {
+    ("pruning",): ("methods/prune_", "sweeps/figure_8_3"),
+    ("crammed", "forgetting"): ("sweeps/figure_8_1", "init/meta"),
+    ("continued", "tartan"): ("methods/dapt", "methods/ta", "sweeps/table_8_1"),
+}
+
+
 def fits(overlay, base):
+    for words, own in OF_CHAPTER_8.items():
+        if any(word in base for word in words):
+            return overlay.startswith(("smoke", "partitioning/", *own))
+    if overlay != "init/meta.gin" and overlay.startswith(sum(OF_CHAPTER_8.values(), ())):
+        return False
     if "stream" in base or "domains" in base:
         own = OF_STREAMS + OF_QUESTIONS * ("domains" in base)
         return overlay.startswith((*SHARED, *ONLINE, *own, "models/bert", "models/random"))

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -31,12 +31,37 @@ from lljax.training import trees
 from lljax.training.step import BATCH_AXIS
 from lljax.training.trees import Params
 
-if TYPE_CHECKING:
-    from lljax.continual.study import ClassificationStudy
-
 MLP = "mlp"
 _TINY_RESNET = ResNetConfig((1, 1), (8, 16), 8)
 _CHUNK = 10_000  # Texts tokenized at once.
+
+
+class ModelSettings(Protocol):
+    """What a study says of its model, as `ClassificationStudy` does."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def pretrained(self) -> bool: ...
+
+    @property
+    def tokenizer(self) -> str | None: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def dtype(self) -> str: ...
+
+    @property
+    def max_length(self) -> int: ...
+
+    @property
+    def image_size(self) -> int: ...
+
+    @property
+    def hidden_sizes(self) -> Sequence[int]: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +95,7 @@ class Backbone:
         return f"weights of digest {digest(zlib.crc32(leaf.data) for leaf in leaves)}"
 
 
-def load_backbone(study: ClassificationStudy, tasks: Sequence[Task]) -> Backbone:
+def load_backbone(study: ModelSettings, tasks: Sequence[Task]) -> Backbone:
     data, kind = tasks[0].kind, _kind(study.model, tasks[0].kind)
     reads = {MLP: ("images", "vectors"), "resnet": ("images",)}.get(kind, ("text",))
     require(
@@ -104,7 +129,7 @@ def _image_shape(tasks: Sequence[Task], most: int) -> tuple[int, int, int]:
     return min(height, most), min(width, most), channels
 
 
-def _mlp(study: ClassificationStudy, tasks: Sequence[Task]) -> Backbone:
+def _mlp(study: ModelSettings, tasks: Sequence[Task]) -> Backbone:
     shape: tuple[int, ...] = tasks[0].train.inputs.shape[1:]
     encode: Callable[..., np.ndarray] = np.asarray
     if tasks[0].kind == "images":
@@ -117,14 +142,14 @@ def _mlp(study: ClassificationStudy, tasks: Sequence[Task]) -> Backbone:
     return Backbone(MlpBody(config), shape, encode)
 
 
-def _resnet(study: ClassificationStudy, tasks: Sequence[Task]) -> Backbone:
+def _resnet(study: ModelSettings, tasks: Sequence[Task]) -> Backbone:
     config, weights = (_TINY_RESNET, None) if study.model == TINY else load_resnet(study.model)
     body = ResNetBody(replace(config, dtype=study.dtype, axis_name=BATCH_AXIS), study.image_size)
     shape = (*_image_shape(tasks, study.image_size)[:2], 3)
     return Backbone(body, shape, partial(reshaped, shape=shape), load_weights=weights)
 
 
-def _bert(study: ClassificationStudy, _: Sequence[Task]) -> Backbone:
+def _bert(study: ModelSettings, _: Sequence[Task]) -> Backbone:
     return bert_backbone(load_bert(study.model, study.dtype), study.max_length)
 
 
@@ -136,7 +161,7 @@ def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
     return Backbone(body, (length,), encode, digest([bert.tokenizer.get_vocab()]), bert.load_params)
 
 
-def _t5(study: ClassificationStudy, _: Sequence[Task]) -> Backbone:
+def _t5(study: ModelSettings, _: Sequence[Task]) -> Backbone:
     return t5_backbone(load_t5(study.model, study.dtype, study.tokenizer), study.max_length)
 
 

@@ -64,9 +64,15 @@ class BertBody:
         return dropout.per_example(self.states(params, inputs, seeds, leading=1)[:, 0]), None
 
     def states(
-        self, params: Params, inputs: jax.Array, seeds: Any = None, leading: int | None = None
+        self,
+        params: Params,
+        inputs: jax.Array,
+        seeds: Any = None,
+        leading: int | None = None,
+        paired: bool = True,
     ) -> jax.Array:
-        types = jnp.int32(self.is_second(inputs)) if self.config.num_token_types > 1 else None
+        has_types = paired and self.config.num_token_types > 1
+        types = jnp.int32(self.is_second(inputs)) if has_types else None
         bert = bind(Bert, self.config, params)
         return bert(inputs, types, _spread(seeds, inputs.shape[1]), leading)
 

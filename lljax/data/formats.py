@@ -337,6 +337,11 @@ def _fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
+def no_formula(text: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def excerpt(text: str) -> str:
     text = text.strip()
     return repr(text if len(text) <= 80 else text[:77] + "...")

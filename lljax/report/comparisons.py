@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lljax.metrics import summarize
-from lljax.report.plots import Plot
+from lljax.report.plots import Plot, of_methods
 from lljax.report.runs import Matrix, Memorization, Run
 from lljax.report.text import display_name, printable
 
@@ -51,7 +51,7 @@ class Comparison:
     metrics: dict[str, list[Series]]
     notes: list[str]
     memorization: dict[str, Memorization] = dataclasses.field(default_factory=dict)
-    plots: list[tuple[str, Plot]] = dataclasses.field(default_factory=list)  # Of each first run.
+    plots: list[tuple[str, Plot]] = dataclasses.field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -117,7 +117,7 @@ def _comparison(runs: Sequence[Run]) -> Comparison:
         stages = [f"T{place + 1}" for place in range(len(stages))]
         notes.append("The runs have their tasks in different orders. T1 is each one's first.")
     study = first.setting or first.study
-    plots = [(name, plot) for name, repeats in rows for plot in repeats[0].plots]
+    plots = of_methods([(name, [run.plots for run in repeats]) for name, repeats in rows])
     return Comparison(study, first.model, stages, documents, metrics, notes, curves, plots)
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
+from lljax.data.formats import no_formula
 from lljax.report import tables
 from lljax.report.comparisons import SUMMARIES, Comparison
 
@@ -39,7 +40,7 @@ def to_csv(comparisons: Iterable[Comparison]) -> str:
                 scores += [(which, "", series.summary(which)) for which in SUMMARIES]
                 for score, stage, estimate in scores:
                     names = [*setting, series.name, metric, score, stage]
-                    writer.writerow([*map(_no_formula, names), *estimate])
+                    writer.writerow([*map(no_formula, names), *estimate])
     return output.getvalue()
 
 
@@ -50,11 +51,6 @@ def to_latex(comparisons: Iterable[Comparison]) -> str:
         for comparison in comparisons
         for metric in comparison.metrics
     )
-
-
-def _no_formula(text: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _latex_table(table: tables.Table, setting: str) -> str:

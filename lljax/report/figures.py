@@ -117,6 +117,12 @@ def memorization_curves(runs: dict[str, Memorization]) -> str:
 def described(plot: Plot) -> str:
     figure = Figure(figsize=(_WIDTH / 2, 1.5 * _PANEL_HEIGHT), layout="constrained")
     axes, legend = figure.add_subplot(), dict[str, Artist]()
+    if plot.kind == "lines":
+        for index, (name, points) in enumerate(zip(plot.names, plot.values, strict=True)):
+            every = math.ceil(len(points) / 10)
+            (legend[name],) = axes.plot(*points.T, markevery=every, **_look(index))
+        axes.set(xlabel=plot.across)
+        return _svg(figure, legend)
     axes.grid(False)
     if plot.kind == "scatter":
         for index, (name, points) in enumerate(zip(plot.names, plot.values, strict=True)):

@@ -5,6 +5,11 @@ import re
 MISSING = "-"
 
 _DISPLAY_NAMES = {"bm25": "BM25", "f1": "F1", "mrr": "MRR", "ndcg": "nDCG"}
+_DISPLAY_NAMES |= {
+    "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
+    "clean_auc": "AUC for clean labels",
+}
 _SPACES = re.compile(r"\s+")
 # Control characters, overrides of the writing direction, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(

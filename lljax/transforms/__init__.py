@@ -12,12 +12,14 @@ from lljax.transforms._ewc import (
 from lljax.transforms._nudged import NudgedState, nudged_sgd
 from lljax.transforms._replay import replay_mixing
 from lljax.transforms._sam import SamState, sam
+from lljax.transforms._sama import SamaState, sama, sama_gradient
 
 __all__ = [
     "AdafactorState",
     "EwcState",
     "NudgedState",
     "SamState",
+    "SamaState",
     "adafactor",
     "agem",
     "ewc_consolidate",
@@ -27,4 +29,6 @@ __all__ = [
     "nudged_sgd",
     "replay_mixing",
     "sam",
+    "sama",
+    "sama_gradient",
 ]

@@ -126,6 +126,7 @@ def test_a_memory_smaller_than_k_is_reported(train, caplog, monkeypatch, rate, w
     found = train(method=method, score_stages="last")
     assert "local adaptation asks for 32" in caplog.text and words in caplog.text
     assert found.results["metrics"]["accuracy"]["matrix"][0] == [None]
+    assert found.results["metrics"]["accuracy"]["learning"] is None
 
 
 def test_a_stream_shorter_than_an_interval_is_reported(train, caplog, monkeypatch):

@@ -106,19 +106,19 @@ class _Public:
         require_positive(self, "train_size", "test_size")
 
     def _task(self, name: str, classes: Sequence[str], splits: Splits, plan: Plan) -> Task:
-        train, held = splits["train"], {}
+        train, held = splits["train"].numbered(), {}
         most = int(len(train.labels) * _MOST_HELD_OUT)
         for split, size in (("test", plan.test), ("dev", plan.dev)):
             if split in splits:
                 held[split] = splits[split].cut(size, self.seed, split)[0]
             else:
-                held[split], train = train.cut(
-                    most if size is None else min(size, most), self.seed, split
-                )
+                out, train = train.cut(most if size is None else min(size, most), self.seed, split)
+                held[split] = splits["train"].take(out.inputs)
             held[split] = held[split].cut(self.test_size, self.seed, "fewer")[0]
         for size in (plan.train, self.train_size):
             train = train.cut(size, self.seed, "train")[0]
-        return Task(name, tuple(classes), train, held["dev"], held["test"], plan.metric)
+        ids, train = train.inputs, splits["train"].take(train.inputs)
+        return Task(name, tuple(classes), train, held["dev"], held["test"], plan.metric, ids)
 
     def _of_sets(
         self,

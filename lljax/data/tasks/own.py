@@ -26,6 +26,7 @@ class OwnTasks:
 
     Attributes:
         data_dir: The folder of tasks.
+        name: The one task to read, in place of `names`.
         names: Those to read, in order. None takes all, sorted by name.
         order: 0 keeps that order, and each other number is a fixed shuffle.
         text_column: The text's column.
@@ -45,23 +46,32 @@ class OwnTasks:
     image_size: int = 224
     dev_share: float = 0.1
     seed: int = 0
+    name: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "image_size")
 
     def load(self) -> Benchmark:
         skipped, tasks = Counter[str](), []
-        folders = find_splits(self.data_dir, self.names, "OwnTasks.names")
+        folders = find_splits(
+            self.data_dir,
+            [self.name] if self.name else self.names,
+            "TASK" if self.name else "OwnTasks.names",
+        )
         for name in in_order([*folders], self.order):
-            splits = {split: self._read(path, skipped) for split, path in folders[name].items()}
-            tasks.append(Task.of(name, **splits, dev_share=self.dev_share, seed=self.seed))
+            read = {split: self._read(path, skipped) for split, path in folders[name].items()}
+            splits, ids = {split: each[:2] for split, each in read.items()}, read["train"][2]
+            tasks.append(Task.of(name, **splits, dev_share=self.dev_share, seed=self.seed, ids=ids))
         return Benchmark(" + ".join(folders), tasks, self.order, +skipped)
 
     def _read(self, path: Path, skipped: Counter[str]) -> Any:
+        """The inputs, their labels, and each one's file, id or line."""
         if path.is_dir():
-            return images.read_folders(path, self.image_size, skipped)
+            files = (file for each in images.folders_in(path) for file in images.image_files(each))
+            names = [file.relative_to(path).as_posix() for file in files]
+            return *images.read_folders(path, self.image_size, skipped), names
         columns = [self.text_column, *filter(None, [self.pair_column])]
-        texts, labels = [], []
+        texts, labels, ids = [], [], []
         for row in formats.read_rows(epath.Path(path), [*columns, self.label_column]):
             cells = [row.text(row.named(column)) for column in columns]
             if not any(cells):
@@ -78,4 +88,6 @@ class OwnTasks:
                 continue
             texts.append(cells if self.pair_column else cells[0])
             labels.append(label)
-        return texts, labels
+            key = next((value for name, value in row.fields.items() if name.lower() == "id"), "")
+            ids.append(str(key).strip() or f"line {row.line}")
+        return texts, labels, ids

@@ -33,6 +33,10 @@ class Examples(NamedTuple):
     def take(self, rows: Any) -> "Examples":
         return Examples(self.inputs[rows], self.labels[rows])
 
+    def numbered(self) -> "Examples":
+        """With each one's place in place of its input."""
+        return Examples(np.arange(len(self.labels)), self.labels)
+
     def cut(self, count: int | None, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
         """A sample of `count` with each class in proportion, and the rest. None takes all."""
         size = len(self.labels)
@@ -62,6 +66,7 @@ class Task:
 
     Attributes:
         metric: "accuracy", "matthews", or "accuracy_and_f1" for the mean of those two.
+        ids: What tells each training example in its source, if that is not its place in `train`.
     """
 
     name: str
@@ -70,6 +75,7 @@ class Task:
     dev: Examples
     test: Examples
     metric: str = "accuracy"
+    ids: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -102,6 +108,7 @@ class Task:
         dev: tuple[Any, Any] | None = None,
         dev_share: float = 0.1,
         seed: int = 0,
+        ids: Sequence[Any] | None = None,
     ) -> "Task":
         """A task from (inputs, labels) pairs. With no `dev`, that share of `train` is held out.
 
@@ -123,11 +130,15 @@ class Task:
             len({(each.inputs.dtype, each.inputs.shape[1:]) for each in splits.values()}) == 1,
             f"The splits of the task {name} have inputs of different kinds or shapes.",
         )
+        whole = splits["train"]
+        places = whole.numbered()
         if not dev:
             # Rounding down in each class leaves it at least one training example.
             count = int((np.bincount(splits["train"].labels) * dev_share).astype(int).sum())
-            splits["dev"], splits["train"] = splits["train"].cut(count, seed, "dev")
-        return cls(name, classes, splits["train"], splits["dev"], splits["test"])
+            held, places = places.cut(count, seed, "dev")
+            splits["dev"], splits["train"] = whole.take(held.inputs), whole.take(places.inputs)
+        told = places.inputs if ids is None else np.array(ids, object)[places.inputs]
+        return cls(name, classes, splits["train"], splits["dev"], splits["test"], ids=told)
 
 
 class _Stage(Protocol):

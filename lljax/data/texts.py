@@ -1,0 +1,58 @@
+"""Unlabelled text, for pre-training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from etils import epath
+
+from lljax.data import formats
+from lljax.errors import require
+
+_PLAIN = (".txt", ".md", ".tokens", ".raw")
+
+
+class TextSource(Protocol):
+    def texts(self) -> Iterator[str]: ...
+
+
+@dataclass(frozen=True)
+class TextFiles:
+    """The lines of plain text files, and the `column` of tables and JSON Lines. Any may be gzipped.
+
+    Attributes:
+        path: One file, or a folder whose files are read in order of name.
+    """
+
+    path: str | None = None
+    column: str = "text"
+
+    def texts(self) -> Iterator[str]:
+        require(self.path, "Set DATA_DIR, or TextFiles.path, to a text file or a folder of them.")
+        root, kinds = (
+            Path(str(self.path)).expanduser(),
+            _PLAIN + formats.JSON_LINES + formats.TABLES,
+        )
+        require(root.exists(), f"{root} does not exist.")
+        found = sorted(root.rglob("[!.]*")) if root.is_dir() else [root]
+        files = [epath.Path(f) for f in found if f.is_file() and formats.suffix(f) in kinds]
+        require(files, f"{root} has no text. A file's name should end in {', '.join(kinds)}.")
+        for file in files:
+            if formats.suffix(file) in _PLAIN:
+                yield from filter(None, map(str.strip, formats.read_lines(file)))
+            else:
+                rows = formats.read_rows(file, [self.column])
+                yield from filter(None, (row.text(row.named(self.column)) for row in rows))
+
+
+@dataclass(frozen=True)
+class GeneratedText:
+    """Runs of the alphabet from random letters, for dry runs and tests."""
+
+    lines: int = 200
+
+    def texts(self) -> Iterator[str]:
+        for start in np.random.default_rng(0).integers(26, size=self.lines):
+            yield " ".join(chr(97 + (start + place) % 26) for place in range(15))

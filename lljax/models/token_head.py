@@ -1,0 +1,57 @@
+"""The head with which a pre-trained BERT, DistilBERT or RoBERTa predicts masked tokens."""
+
+import re
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from safetensors import safe_open
+
+from lljax.errors import require
+from lljax.models.bert import BertConfig
+from lljax.models.files import fetch
+from lljax.models.pretrained import TINY
+from lljax.models.projection import project
+
+_DENSE = r"(cls.predictions.transform.dense|lm_head.dense|vocab_transform)"
+_NORM = r"(cls.predictions.transform.LayerNorm|lm_head.layer_norm|vocab_layer_norm)"
+_TENSORS = {
+    "kernel": rf"{_DENSE}.weight",
+    "bias": rf"{_DENSE}.bias",
+    "scale": rf"{_NORM}.(weight|gamma)",
+    "shift": rf"{_NORM}.(bias|beta)",
+    "token_bias": r"(cls.predictions|lm_head|vocab_projector).bias",
+}
+
+
+def load_token_head(name: str, config: BertConfig) -> dict[str, np.ndarray]:
+    if name == TINY:
+        zeros, tokens = (np.zeros(size, np.float32) for size in (config.width, config.vocab_size))
+        kernel = np.eye(config.width, dtype=np.float32)
+        return {
+            "kernel": kernel,
+            "bias": zeros,
+            "scale": zeros + 1,
+            "shift": zeros,
+            "token_bias": tokens,
+        }
+    head = {}
+    with safe_open(fetch(name, ["model.safetensors"]) / "model.safetensors", "numpy") as file:
+        for ours, pattern in _TENSORS.items():
+            found = [theirs for theirs in file.offset_keys() if re.fullmatch(pattern, theirs)]
+            require(
+                found, f"{name} was saved without its masked-language head. Use one that has it."
+            )
+            head[ours] = np.ascontiguousarray(file.get_tensor(found[0]).T, np.float32)
+    return head
+
+
+def token_logits(
+    config: BertConfig, head: Any, embedding: jax.Array, states: jax.Array
+) -> jax.Array:
+    """Scores over the vocabulary, whose `embedding` is the model's own."""
+    x = project(states.astype(config.dtype), head["kernel"]) + head["bias"]
+    x = jax.nn.standardize(jax.nn.gelu(x, approximate=False), epsilon=config.epsilon)
+    x = (x * head["scale"] + head["shift"]).astype(config.dtype)
+    return project(x, embedding.T).astype(jnp.float32) + head["token_bias"]

@@ -1,0 +1,191 @@
+"""Score a task's examples, and train again on the best of them at each pruning ratio."""
+
+import csv
+import functools
+import io
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lljax.continual.backbone import MLP, load_backbone
+from lljax.data.formats import no_formula
+from lljax.data.tasks import TaskSource
+from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.metrics import summarize
+from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
+from lljax.pretraining.pruning_trainer import Trainer
+from lljax.training import Artifact, Partitioner, Run
+from lljax.training.programs import Program
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PruningStudy:
+    """One task, and the classifiers that are trained on what a pruner keeps of it.
+
+    Attributes:
+        tasks: A source of that one task.
+        ratios: The shares of the examples to prune.
+        epochs: Of each model, over the examples that it keeps.
+        steps: In place of `epochs` over all examples.
+        optimizer: "sgd" or "adam". Its rate falls linearly to zero.
+        shift: The most pixels by which training images are moved. Above 0, half are mirrored too.
+        flipped_share: Of the training labels, which are made wrong, to test a pruner on noise.
+
+    The rest are as in `lljax.continual.ClassificationStudy`.
+    """
+
+    tasks: TaskSource
+    model: str = MLP
+    pruner: Pruner | DynaMs = field(default_factory=SamaPruning)
+    ratios: Sequence[float] = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
+    pretrained: bool = False
+    epochs: float = 200
+    steps: int | None = None
+    optimizer: str = "sgd"
+    learning_rate: float = 0.1
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    batch_size: int = 128
+    shift: int = 0
+    flipped_share: float = 0.0
+    seed: int = 0
+    dtype: str = "float32"
+    max_length: int = 128
+    image_size: int = 32
+    hidden_sizes: Sequence[int] = (256, 256)
+    tokenizer: str | None = None
+    eval_batch_size: int = 256
+
+    def __post_init__(self) -> None:
+        require_choice(self, "optimizer", "sgd", "adam")
+        require_choice(self, "dtype", "float32", "bfloat16")
+        require_positive(self, "epochs", "steps", "learning_rate", "batch_size", "eval_batch_size")
+        require(0 <= self.flipped_share < 1, "PruningStudy.flipped_share is from 0 to below 1.")
+        require(self.shift >= 0, "PruningStudy.shift cannot be negative.")
+        require(
+            self.ratios and all(type(r) in (int, float) and 0 <= r < 1 for r in self.ratios),
+            f"The pruning ratios must be a list of shares from 0 to below 1, not {self.ratios}.",
+        )
+        require(
+            hasattr(self.pruner, "scores") or isinstance(self.pruner, DynaMs),
+            f"{self.pruner.name} is no way of pruning. Those are in methods/prune_*.gin.",
+        )
+
+    def run(self, run: Run) -> dict[str, Any]:
+        """Runs or resumes it. Returns what it wrote to `results.json`."""
+        trainer = self._prepare(run)
+        name, flipped = trainer.task.name, trainer.flipped
+        noise = f", {self.flipped_share:.0%} of labels flipped" * bool(flipped.any())
+        about = {"study": "pruning", "benchmark": name + noise, "method": self.pruner.name}
+        run.publish("manifest.json", about | {"seed": self.seed, "model": self.model})
+
+        found: dict[str, dict[str, float]] = {"test": {}, "dev": {}}
+        scores = None if isinstance(self.pruner, DynaMs) else self.pruner.scores(trainer)
+        if scores:
+            values = scores.load()["scores"]
+            run.publish("scores.csv", _table(trainer, range(trainer.size), values))
+            if 0 < flipped.sum() < trainer.size:
+                from sklearn.metrics import roc_auc_score
+
+                found["test"]["clean_auc"] = 100 * float(roc_auc_score(~flipped, values))
+        for ratio in dict.fromkeys(self.ratios):
+            model = self._retrain(trainer, ratio, scores)
+            for split, accuracy in _accuracies(trainer, model).items():
+                found[split][f"accuracy@{_percent(ratio)}%"] = accuracy
+
+        curve = sorted((100 * r, found["test"][f"accuracy@{_percent(r)}%"]) for r in {*self.ratios})
+        plot = {"kind": "lines", "title": "Test accuracy (%)", "across": "Examples pruned (%)"}
+        metrics, dev = ({k: summarize([[v]]) for k, v in each.items()} for each in found.values())
+        plots = [plot | {"names": [self.pruner.name], "values": [curve]}]
+        run.publish(
+            "results.json",
+            results := {"stages": [name], "metrics": metrics, "dev": dev, "plots": plots},
+        )
+        return results
+
+    def check(self, run: Run) -> None:
+        """Raises the errors that `run` would before it trains. It runs no phase."""
+        self._prepare(run)
+
+    def programs(self, partitioner: Partitioner) -> Iterator[Program]:
+        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
+
+    def _prepare(self, run: Run) -> Trainer:
+        run.partitioner.check_batch_size(self.batch_size)
+        benchmark = self.tasks.load()
+        names = ", ".join(task.name for task in benchmark.tasks)
+        require(len(benchmark.tasks) == 1, f"Pruning takes one task. Set TASK to one of {names}.")
+        task = benchmark.tasks[0]
+        require(
+            task.kind == "images" or not self.shift, "Only images can have a PruningStudy.shift."
+        )
+        size, classes = _kept(len(task.train.labels), max(self.ratios)), len(task.classes)
+        require(
+            size >= classes,
+            f"Pruning {max(self.ratios):.0%} leaves {size} examples for {classes} classes.",
+        )
+        for what, count in benchmark.skipped.items():
+            logger.warning("Left out: %s %s", f"{count:,}", what)
+        return Trainer(self, run, task, load_backbone(self, [task]))
+
+    def _retrain(self, trainer: Trainer, ratio: float, scores: Artifact | None) -> Artifact:
+        phase, size, model = f"pruned_{_percent(ratio)}", _kept(trainer.size, ratio), None
+        if not ratio:
+            batches = functools.partial(trainer.batches, phase)
+            return trainer.fit(phase, {}, trainer.steps(self.epochs), batches)
+        if isinstance(self.pruner, DynaMs):
+            model, scores = self.pruner.train(trainer, phase, size)
+        assert scores
+        values = scores.load()["scores"]
+        kept = highest(values, size)
+        trainer.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
+        if model:
+            return model
+        for label in np.setdiff1d(trainer.labels, trainer.labels[kept]):
+            raise UserError(
+                f"Pruning {_percent(ratio)}% by {self.pruner.name} leaves no example of the class "
+                f"{trainer.task.classes[label]!r}. Take that ratio out of RATIOS. The scores are "
+                f"kept, in {trainer.run.folder / 'scores.csv'}."
+            )
+        inputs, steps = {"scores": scores, "size": size}, trainer.steps(self.epochs, size)
+        return trainer.fit(phase, inputs, steps, functools.partial(trainer.batches, phase, kept))
+
+
+def _accuracies(trainer: Trainer, model: Artifact) -> dict[str, float]:
+    task = trainer.task
+    splits = {
+        split: getattr(task, split) for split in ("test", "dev") if len(getattr(task, split).labels)
+    }
+
+    def compute() -> dict[str, float]:
+        params = {"base": model.load()["base"]}
+        predicted = {
+            split: trainer.apply(trainer.logits, params, split).argmax(1) for split in splits
+        }
+        return {s: 100 * float(np.mean(each == splits[s].labels)) for s, each in predicted.items()}
+
+    phase = f"{model.folder.name}_accuracy"
+    return trainer.run.map(task.name, phase, {"model": model} | splits, compute).load()
+
+
+def _table(trainer: Trainer, places: Iterable[int], scores: np.ndarray) -> str:
+    output, task = io.StringIO(), trainer.task
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(["id", "label", "score"])
+    for place in places:
+        names = place if task.ids is None else task.ids[place], task.classes[trainer.labels[place]]
+        writer.writerow([*(no_formula(str(name)) for name in names), scores[place]])
+    return output.getvalue()
+
+
+def _kept(size: int, ratio: float) -> int:
+    return round(size * (1 - ratio))
+
+
+def _percent(ratio: float) -> str:
+    return f"{100 * ratio:g}"

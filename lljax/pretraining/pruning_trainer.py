@@ -1,0 +1,168 @@
+"""What a way of pruning works with: one task's rows, and fits of a classifier on some of them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from lljax.continual.backbone import Backbone
+from lljax.continual.classifier import Classifier, is_statistic, label_losses
+from lljax.data.tasks import Task
+from lljax.fingerprint import seed_for
+from lljax.memory import Rows
+from lljax.pretraining.reweighting import Reweighting, anchor, entropy, weigh
+from lljax.pretraining.watcher import Watcher
+from lljax.training import Artifact, Budget, Fit, Run
+from lljax.training.rows import RowBatches, count, take
+from lljax.training.trees import Params
+
+if TYPE_CHECKING:
+    from lljax.pretraining.pruning import PruningStudy
+
+
+class Trainer:
+    """Parameters are {"base": the classifier's}, and "meta" too under reweighting.
+
+    Attributes:
+        flipped: A mask of the training examples whose labels were made wrong.
+    """
+
+    def __init__(self, study: PruningStudy, run: Run, task: Task, backbone: Backbone):
+        self.study, self.run, self.task, self.backbone = study, run, task, backbone
+        self.classifier = Classifier(backbone.body, len(task.classes), study.seed)
+        self.size, classes = len(task.train.labels), len(task.classes)
+        generator = np.random.default_rng(seed_for(study.seed, "flips"))
+        self.flipped = generator.permutation(self.size) < round(study.flipped_share * self.size)
+        shifts = self.flipped * generator.integers(1, classes, self.size)
+        self.labels = ((task.train.labels + shifts) % classes).astype(np.int32)
+        self.rows = functools.cache(self._encode)
+        self._compiled: dict[Any, Any] = {}
+
+    @functools.cached_property
+    def lineage(self) -> dict[str, Any]:
+        """The inputs of any fit."""
+        names = ("seed", "optimizer", "learning_rate", "momentum", "weight_decay", "batch_size")
+        return {name: getattr(self.study, name) for name in (*names, "flipped_share", "shift")} | {
+            "model": self.backbone,
+            "body": self.backbone.body,
+            "input_shape": self.backbone.input_shape,
+            "vocabulary": self.backbone.vocabulary,
+            "data": self.task.train,
+        }
+
+    def steps(self, epochs: float, size: int | None = None) -> int:
+        """`study.steps` stands in for the study's epochs over all examples."""
+        study, size = self.study, size or self.size
+        each = study.steps / study.epochs / self.size if study.steps else 1 / study.batch_size
+        return math.ceil(epochs * size * each)
+
+    def apply(self, function: Callable[..., Any], params: Params, split: str = "train") -> Any:
+        """`function` over a split, in evaluation mode."""
+        rows = self.rows(split)
+        outputs = self.run.partitioner.map(function, params, rows, self.study.eval_batch_size)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+
+    def logits(self, params: Params, rows: Any) -> jax.Array:
+        return self.classifier.logits(params["base"], rows)
+
+    def weights(self, params: Params, rows: Any) -> jax.Array:
+        logits = self.logits(params, rows)
+        return weigh(params["meta"], label_losses(logits, rows), entropy(logits))
+
+    def batches(self, phase: str, kept: np.ndarray | slice = slice(None)) -> RowBatches:
+        seed = seed_for(self.study.seed, phase)
+        return RowBatches(take(self.rows("train"), kept), self.study.batch_size, seed)
+
+    def fit(
+        self,
+        phase: str,
+        inputs: dict[str, Any],
+        steps: int,
+        batches: Callable[[], Any],
+        *,
+        watcher: Watcher | None = None,
+        reweighting: Reweighting | None = None,
+        meta_split: str = "train",
+        draw: int = 0,
+    ) -> Artifact:
+        """Trains from the first weights, at a rate that falls to zero. Each `draw` has its own."""
+        study = self.study
+
+        def first() -> Params:
+            backbone = replace(
+                self.backbone, seed=seed_for(study.seed, draw) if draw else study.seed
+            )
+            head = Classifier(backbone.body, self.classifier.outputs, backbone.seed)
+            meta = {"meta": reweighting.init(study.seed)} if reweighting else {}
+            return {"base": head.allocate({"body": backbone.params()})} | meta
+
+        def make() -> Fit:
+            optimizer, meta_batches = self._optimizer(steps if reweighting else None), None
+            if reweighting:
+                rows = self.rows(meta_split)
+                rows = rows | {"unweighted": np.ones(count(rows), bool)}
+                meta_batches = RowBatches(rows, study.batch_size, seed_for(study.seed, "meta"))
+                optimizer = reweighting.optimizer(optimizer)
+            return Fit(
+                first,
+                self._objective,
+                watcher.around(optimizer) if watcher else optimizer,
+                batches(),
+                meta_batches,
+                is_statistic=lambda path: is_statistic(path.removeprefix("base/")),
+                compiled={} if watcher or reweighting else self._compiled,
+                if_diverged="Lower LEARNING_RATE.",
+                is_extensible=False,
+                keeps_optimizer=bool(watcher),
+                interlude=watcher,
+            )
+
+        budget = Budget(steps, decay=not reweighting)
+        return self.run.fit(self.task.name, phase, self.lineage | inputs, budget, make)
+
+    def _optimizer(self, steps: int | None) -> optax.GradientTransformation:
+        """SAMA looks a step ahead, so it has to have the schedule within it."""
+        study, rate = self.study, self.study.learning_rate
+        schedule: Any = optax.linear_schedule(rate, 0, steps) if steps else rate
+        if study.optimizer == "adam":
+            return optax.adamw(schedule, weight_decay=study.weight_decay)
+        decay = optax.add_decayed_weights(study.weight_decay)
+        return optax.chain(decay, optax.sgd(schedule, study.momentum or None))
+
+    def _objective(self, params: Params, rows: Any) -> tuple[Any, ...]:
+        if self.study.shift:
+            rows = rows | {"inputs": _augmented(rows["inputs"], rows["seeds"], self.study.shift)}
+        scores, moved = self.classifier.scores(params["base"], rows)
+        losses = label_losses(scores, rows)
+        if "meta" in params and "unweighted" not in rows:
+            seen = self.classifier.scores(still, rows)[0] if (still := anchor(params)) else scores
+            losses *= weigh(params["meta"], label_losses(seen, rows), entropy(seen))
+        return losses.sum(), jnp.float32(len(losses)), *({"base": each} for each in moved)
+
+    def _encode(self, split: str) -> Rows:
+        inputs, labels = getattr(self.task, split)
+        return {
+            "inputs": self.backbone.encode(inputs),
+            "labels": self.labels if split == "train" else labels,
+            "competing": np.ones((len(labels), 1), bool),
+        }
+
+
+def _augmented(images: jax.Array, seeds: jax.Array, shift: int) -> jax.Array:
+    """Each image is moved by up to `shift` pixels each way, and half of them are mirrored."""
+
+    def one(image: jax.Array, seed: jax.Array) -> jax.Array:
+        ways, padded = 2 * shift + 1, jnp.pad(image, [(shift, shift), (shift, shift), (0, 0)])
+        start = (seed // 2 % ways, seed // 2 // ways % ways, jnp.uint32(0))
+        moved = jax.lax.dynamic_slice(padded, start, image.shape)
+        return jnp.where(seed % 2 == 1, moved[:, ::-1], moved)
+
+    return jax.vmap(one)(images, seeds)

@@ -1,0 +1,132 @@
+"""Masking, forgetting curves and continued pre-training."""
+
+import gzip
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from lljax import pretraining
+from lljax.continual import MetaInit
+from lljax.data.tasks import GeneratedTasks
+from lljax.data.texts import GeneratedText, TextFiles
+from lljax.errors import UserError
+from lljax.models.bert import bind_bert
+from lljax.models.binding import parameter_shapes
+from lljax.models.crammed import CrammedBert, CrammedConfig
+from lljax.models.pretrained_bert import load_bert
+from lljax.models.token_head import load_token_head, token_logits
+from lljax.pretraining.forgetting_curve import _Injected
+from lljax.pretraining.masking import Masking
+
+CURVE = pretraining.ForgettingCurve(
+    GeneratedText(),
+    "random:tiny",
+    CrammedConfig(32, 2, 64, 1),
+    vocab_size=32,
+    length=16,
+    special_rows=32,
+    steps=300,
+    inject_at=0.5,
+    points=4,
+    learning_rate=0.01,
+    batch_size=16,
+)
+CONTINUED = pretraining.ContinuedPretraining(
+    GeneratedTasks("text", tasks=1),
+    "random:tiny",
+    steps=10,
+    learning_rate=1e-3,
+    batch_size=8,
+    max_length=12,
+)
+
+
+def test_masking_has_its_shares_and_spares_padding():
+    tokens = np.tile(np.r_[1, np.arange(10, 30), np.zeros(19, int)], (2000, 1))
+    masked = jax.device_get(Masking(0.25, 5, 1000, (0, 1))(tokens, np.arange(2000, dtype="u4")))
+    used = masked["weights"] > 0
+    shown = np.take_along_axis(masked["inputs"], masked["places"], 1)[used]
+    assert (used.sum(1) == 5).all() and masked["targets"][used].min() == 10
+    assert (masked["inputs"] == tokens)[tokens < 2].all()
+    shares = np.mean(shown == 5), np.mean(shown == masked["targets"][used])
+    assert shares == pytest.approx((0.8, 0.1), abs=0.015)
+
+
+def test_crammed_bert_has_120m_parameters():
+    shapes = jax.tree.leaves(parameter_shapes(CrammedBert, CrammedConfig()))
+    assert round(sum(each.size for each in shapes) / 1e6) == 120
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google/bert_uncased_L-2_H-128_A-2",
+        "FacebookAI/roberta-base",
+        "distilbert/distilbert-base-uncased",
+    ],
+)
+def test_a_pretrained_head_fills_a_gap(name):
+    bert = load_bert(name)
+    tokens = bert.tokenize([f"The United {bert.tokenizer.mask_token} of America is a country."], 16)
+
+    @jax.jit
+    def run(params, head):
+        states = bind_bert(bert.config, params)(tokens)
+        return token_logits(bert.config, head, params["token_embedder"]["embedding"], states)[0, 3]
+
+    best = run(bert.load_params(), load_token_head(name, bert.config)).argmax()
+    assert bert.tokenizer.decode([int(best)]).strip().lower() == "states"
+
+
+def test_the_special_batch_is_trained_on_once():
+    batches = _Injected(np.zeros((10, 1), int), np.arange(1, 9)[:, None], 4, at=3, seed=0)
+    seen = [batches(step, 2, [0, 1])["tokens"].ravel().tolist() for step in range(20)]
+    assert seen[3:5] == [[1, 2, 3, 4], [5, 6, 7, 8]] and np.count_nonzero(seen) == 8
+
+
+def test_a_curve_rises_as_the_text_is_learnt_and_resumes_exactly(whole_and_resumed):
+    results = whole_and_resumed(CURVE, "special batch/pretrain", 150)
+    memorisation, loss = (dict(plot["values"][0]) for plot in results["plots"])
+    assert memorisation[0] < 20 and memorisation[302] > 50 and loss[302] < loss[0] / 2
+    assert results["metrics"]["memorisation@after"]["average"] == memorisation[152]
+
+
+def test_metainit_and_sam_change_the_curve(train, load):
+    short = replace(CURVE, steps=3)
+    changed = replace(short, initialization=MetaInit(2, 0.01, 2), sam_rho=0.05)
+    curves = [
+        train(each, str(n))["plots"][1]["values"][0] for n, each in enumerate((short, changed))
+    ]
+    assert curves[0][0] != curves[1][0] and np.isfinite(curves[1]).all()
+
+
+def test_tartan_with_sama_resumes_exactly_and_learns_weights(whole_and_resumed, load):
+    method = pretraining.Tartan(reweighting=pretraining.Reweighting(every=2))
+    results = whole_and_resumed(replace(CONTINUED, method=method), "task1/train", 5)
+    assert set(results["metrics"]) == {"macro_f1", "micro_f1"}
+    assert np.abs(load("task1/train")["meta"]["outer"]).max() > 0
+
+
+def test_tartan_of_no_weight_is_finetuning_and_dapt_is_not(train, load):
+    dapt = pretraining.MaskedFirst(GeneratedText(), steps=2)
+    heads = []
+    for n, method in enumerate((CONTINUED.method, pretraining.Tartan(weight=0), dapt)):
+        train(replace(CONTINUED, method=method, steps=5), str(n))
+        heads.append(load("task1/train", str(n))["base"]["head"]["rows"])
+    np.testing.assert_allclose(heads[1], heads[0], atol=1e-6)
+    assert np.abs(heads[2] - heads[0]).max() > 1e-5
+
+
+def test_a_corpus_shorter_than_a_batch_is_refused(train, tmp_path):
+    (tmp_path / "a.TXT.gz").write_bytes(gzip.compress("\ufeffone\r\n\r\ntwo\n".encode()))
+    (tmp_path / "b.csv").write_text("Id;Text\n1;three\n")
+    corpus = TextFiles(str(tmp_path))
+    assert [*corpus.texts()] == ["one", "two", "three"]
+    for study in (
+        replace(CURVE, corpus=corpus),
+        replace(CONTINUED, method=pretraining.MaskedFirst(corpus)),
+    ):
+        with pytest.raises(UserError, match=r"The corpus has \d rows.*Add text"):
+            train(study)

@@ -1,0 +1,100 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from lljax import pretraining, report
+from lljax.data.tasks import GeneratedTasks, OwnTasks
+from lljax.errors import UserError
+from lljax.pretraining.pruners import margins
+from lljax.pretraining.pruning_trainer import _augmented
+
+TASKS = GeneratedTasks(tasks=1, classes=4, examples=50)
+SAMA = pretraining.SamaPruning(pretraining.Reweighting(learning_rate=0.01), 10, meta_split="dev")
+STUDY = pretraining.PruningStudy(
+    TASKS,
+    "mlp",
+    SAMA,
+    [0.3],
+    epochs=3,
+    learning_rate=0.02,
+    batch_size=12,
+    hidden_sizes=[],
+    flipped_share=0.3,
+)
+
+
+def table(path):
+    return list(csv.DictReader(path.open()))
+
+
+def test_sama_finds_flipped_labels_and_resumes_exactly(whole_and_resumed, tmp_path):
+    results = whole_and_resumed(STUDY, "task1/search", 105)  # The seventh epoch ends there.
+    assert results["metrics"]["clean_auc"]["average"] > 95
+    kept = table(tmp_path / "run/kept_30.csv")
+    right = [row["label"] == f"task1 class {int(row['id']) % 4}" for row in kept]
+    assert len(kept) == 126 and np.mean(right) > 0.95
+    assert "Examples pruned" in report.run_page(report.load_run(tmp_path / "run"))
+
+
+def test_dynams_resumes_exactly_with_the_examples_that_it_chose(whole_and_resumed):
+    whole_and_resumed(replace(STUDY, pruner=pretraining.DynaMs(3)), "task1/pruned_30", 15)
+
+
+@pytest.mark.parametrize("name", ["el2n", "grand"])
+def test_early_scores_of_a_linear_model(train, load, name):
+    train(replace(STUDY, pruner=pretraining.EarlyScores(name, 1, 2), flipped_share=0, ratios=[0]))
+    images, labels = TASKS.load().tasks[0].train
+    x, norms = images.reshape(len(images), -1) / 255, []
+    for head in (load(f"task1/early_{draw}")["base"]["head"] for draw in (0, 1)):
+        errors = softmax(x @ head["rows"].T + head["bias"], 1) - np.eye(4)[labels]
+        norms.append(np.linalg.norm(errors, axis=1))
+    factor = np.sqrt(1 + (x**2).sum(1)) if name == "grand" else 1
+    assert not np.allclose(*norms)
+    np.testing.assert_allclose(
+        load("task1/scores")["scores"], np.mean(norms, 0) * factor, rtol=1e-3
+    )
+
+
+def test_flipped_labels_are_forgotten_or_never_learnt(train):
+    results = train(replace(STUDY, pruner=pretraining.ForgettingEvents(6), ratios=[0]))
+    assert results["metrics"]["clean_auc"]["average"] < 20
+
+
+def test_a_resnet_is_reweighted_on_moved_images(train, load):
+    sama = replace(SAMA, epochs=1, meta_split="train")
+    train(
+        replace(
+            STUDY, model="random:tiny", image_size=8, pruner=sama, ratios=[0], epochs=0.1, shift=1
+        )
+    )
+    assert np.ptp(load("task1/scores")["scores"]) > 0
+
+
+def test_moved_images_are_every_shift_and_its_mirror():
+    image = np.arange(1, 10).reshape(3, 3, 1)
+    found = _augmented(np.stack([image] * 18), np.arange(18, dtype="u4"), 1)
+    assert {int(each[1, 1, 0]) for each in found} == {*range(1, 10)}
+    np.testing.assert_array_equal(found[1::2], found[::2, :, ::-1])
+
+
+def test_a_margin_is_the_distance_to_the_nearest_boundary():
+    head = np.array([[2.0, 0], [-2, 0], [0, -9]])
+    assert margins(np.array([[0.5, 7]]) @ head.T, head) == pytest.approx([0.5])
+
+
+def test_own_text_keeps_its_ids_and_an_emptied_class_is_named(train, tmp_path):
+    (folder := tmp_path / "data/mail").mkdir(parents=True)
+    lines = [f"={n:03},a b {n},common" for n in range(30)] + ["007,z,rare"]
+    for split in ("train", "test"):
+        (folder / f"{split}.csv").write_text("\n".join(["ID,text,label", *lines]))
+    changes = {"pruner": pretraining.RandomPruning(), "flipped_share": 0, "max_length": 8}
+    study = replace(STUDY, tasks=OwnTasks(str(folder.parent)), model="random:tiny", **changes)
+    with pytest.raises(UserError, match="90% by random leaves no example of the class 'rare'"):
+        train(replace(study, ratios=[0.9]))
+    rows = table(tmp_path / "run/scores.csv")
+    assert len(rows) == 28 and rows[0]["id"].startswith("'=0") and rows[-1]["id"] == "007"
+    with pytest.raises(UserError, match="leaves 0 examples for 2 classes"):
+        train(replace(study, ratios=[0.99]))
