@@ -6,8 +6,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 _PARTS = (
-    *("analysis", "continual", "data", "dsi", "index", "memory", "metrics"),
-    *("models", "report", "training", "transforms"),
+    *("analysis", "continual", "data", "dsi", "experts", "index", "memory", "metrics"),
+    *("models", "prediction", "pretraining", "report", "streams", "training", "transforms"),
 )
 
 

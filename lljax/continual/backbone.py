@@ -110,6 +110,11 @@ def load_backbone(study: ModelSettings, tasks: Sequence[Task]) -> Backbone:
     return backbone if is_trained else replace(backbone, load_weights=None)
 
 
+def data_kind(model: str) -> str:
+    """What a model is first meant for: "images" or "text"."""
+    return "images" if _kind(model, "images") in (MLP, "resnet") else "text"
+
+
 def _kind(model: str, data: str) -> str:
     require(model, "MODEL is empty. Name a hub model, a folder, or mlp.")
     if model == TINY:

@@ -126,7 +126,7 @@ class ClassificationStudy:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
+        raise UserError("A config of continual classification cannot be compiled ahead of time.")
 
     def _prepare(self, run: Run) -> tuple[Benchmark, Learner, Update]:
         run.partitioner.check_batch_size(self.batch_size)

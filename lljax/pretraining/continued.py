@@ -1,29 +1,29 @@
 """Continued pre-training for one task of text (section 8.4.3)."""
 
-import logging
+import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import optax
 
 from lljax.continual import Finetune
-from lljax.data.tasks import Task, TaskSource
+from lljax.data.tasks import GeneratedTasks, Task, TaskSource
 from lljax.data.texts import TextSource
-from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.errors import require, require_choice, require_positive
 from lljax.fingerprint import seed_for
+from lljax.memory import Rows
 from lljax.metrics import f1_scores, summarize
 from lljax.pretraining.masking import describe_rows
+from lljax.pretraining.one_task import only_task
 from lljax.pretraining.reweighting import Reweighting
 from lljax.pretraining.two_heads import SideBySide, TwoHeads
 from lljax.training import Artifact, Budget, Fit, Partitioner, Run
-from lljax.training.programs import Program
+from lljax.training.programs import Program, fit_programs
 from lljax.training.rows import RowBatches
 from lljax.training.trees import Params
-
-logger = logging.getLogger(__name__)
 
 _WARMUP = 0.06
 
@@ -123,27 +123,12 @@ class ContinuedPretraining:
         if isinstance(self.method, MaskedFirst):
             start = self._pretrain(run, task.name, network, text, self.method)
         tartan = self.method if isinstance(self.method, Tartan) else None
-        reweighting = tartan.reweighting if tartan else None
         epoch = math.ceil(len(task.train.labels) / self.batch_size)
         steps = self.steps or math.ceil(self.epochs * epoch)
 
-        def first() -> Params:
-            params = start.load() if start else network.first_params()
-            return params | ({"meta": reweighting.init(self.seed)} if reweighting else {})
-
         def make() -> Fit:
-            parts = {"task": self._batches(rows["train"], "task")}
-            parts |= {"text": self._batches({"tokens": text}, "text")} if tartan else {}
-            optimizer = _adamw(self.learning_rate, steps)
-            return Fit(
-                first,
-                network.objective(tartan.weight if tartan else 0),
-                reweighting.optimizer(optimizer) if reweighting else optimizer,
-                SideBySide(parts),
-                SideBySide({"task": self._batches(rows["train"], "meta")}) if reweighting else None,
-                dev_score=lambda params: scores(params, "dev")[self.metric],
-                if_diverged="Lower LEARNING_RATE.",
-            )
+            fit = self._task_fit(network, rows["train"], text, steps, start)
+            return replace(fit, dev_score=lambda params: scores(params, "dev")[self.metric])
 
         inputs = self._lineage(network) | {"start": start, "learning_rate": self.learning_rate}
         inputs |= {"data": [task.train, task.dev], "metric": self.metric, "steps": steps}
@@ -164,17 +149,27 @@ class ContinuedPretraining:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
+        """Those of made-up text, in rows of `max_length`."""
+        run, tasks = Run("unused", partitioner=partitioner), GeneratedTasks("text", tasks=1)
+        method = (
+            self.method if isinstance(self.method, Finetune) else replace(self.method, corpus=None)
+        )
+        task, network, text = replace(self, tasks=tasks, method=method)._prepare(run)
+        if isinstance(method, MaskedFirst):
+            fit = self._masked_fit(network, text, method, 1)
+            yield from fit_programs("Pre-training", fit, partitioner)
+        rows = network.labelled(task.train)
+        fit, scoring = (
+            self._task_fit(network, rows, text, 1),
+            (network.predict, rows, self.eval_batch_size),
+        )
+        yield from fit_programs("Training", fit, partitioner, scoring)
 
     def _prepare(self, run: Run) -> tuple[Task, TwoHeads, np.ndarray]:
         run.partitioner.check_batch_size(self.batch_size)
-        benchmark = self.tasks.load()
-        task, names = benchmark.tasks[0], ", ".join(task.name for task in benchmark.tasks)
-        require(len(benchmark.tasks) == 1, f"This takes one task. Set TASK to one of {names}.")
+        task = only_task(self.tasks)
         require(task.kind == "text", f"{task.name} has {task.kind}, and a BERT reads text.")
         require(len(task.dev.labels), f"{task.name} needs dev data, by which an epoch is chosen.")
-        for what, count in benchmark.skipped.items():
-            logger.warning("Left out: %s %s", f"{count:,}", what)
         network = TwoHeads(self, len(task.classes), masks=not isinstance(self.method, Finetune))
         corpus = getattr(self.method, "corpus", None)
         text = network.blocks(corpus) if corpus else network.labelled(task.train)["inputs"]
@@ -189,19 +184,49 @@ class ContinuedPretraining:
         self, run: Run, stage: str, network: TwoHeads, text: np.ndarray, method: MaskedFirst
     ) -> Artifact:
         steps = method.steps or math.ceil(method.epochs * len(text) / self.batch_size)
-
-        def make() -> Fit:
-            return Fit(
-                network.first_params,
-                network.objective(1.0),
-                _adamw(method.learning_rate, steps),
-                SideBySide({"text": self._batches({"tokens": text}, "text")}),
-                if_diverged="Lower MaskedFirst.learning_rate.",
-                is_extensible=False,
-            )
-
+        make = functools.partial(self._masked_fit, network, text, method, steps)
         inputs = self._lineage(network) | {"method": method, "text": describe_rows(text)}
         return run.fit(stage, "pretrain", inputs | {"steps": steps}, Budget(steps), make)
+
+    def _masked_fit(
+        self, network: TwoHeads, text: np.ndarray, method: MaskedFirst, steps: int
+    ) -> Fit:
+        return Fit(
+            network.first_params,
+            network.objective(1.0),
+            _adamw(method.learning_rate, steps),
+            SideBySide({"text": self._batches({"tokens": text}, "text")}),
+            if_diverged="Lower MaskedFirst.learning_rate.",
+            is_extensible=False,
+        )
+
+    def _task_fit(
+        self,
+        network: TwoHeads,
+        rows: Rows,
+        text: np.ndarray,
+        steps: int,
+        start: Artifact | None = None,
+    ) -> Fit:
+        tartan = self.method if isinstance(self.method, Tartan) else None
+        reweighting = tartan.reweighting if tartan else None
+
+        def first() -> Params:
+            params = start.load() if start else network.first_params()
+            return params | ({"meta": reweighting.init(self.seed)} if reweighting else {})
+
+        parts = {"task": self._batches(rows, "task")}
+        parts |= {"text": self._batches({"tokens": text}, "text")} if tartan else {}
+        optimizer = _adamw(self.learning_rate, steps)
+        return Fit(
+            first,
+            network.objective(tartan.weight if tartan else 0),
+            reweighting.optimizer(optimizer) if reweighting else optimizer,
+            SideBySide(parts),
+            SideBySide({"task": self._batches(rows, "meta")}) if reweighting else None,
+            if_diverged="Lower LEARNING_RATE.",
+            is_extensible=False,
+        )
 
     def _lineage(self, network: TwoHeads) -> dict[str, Any]:
         names = ("seed", "batch_size", "max_length", "mask_rate")

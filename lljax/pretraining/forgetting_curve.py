@@ -13,8 +13,8 @@ import optax
 
 from lljax.analysis import metainit
 from lljax.continual import MetaInit
-from lljax.data.texts import TextSource
-from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.data.texts import GeneratedText, TextSource
+from lljax.errors import require, require_choice, require_positive
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.metrics import summarize
@@ -24,7 +24,7 @@ from lljax.models.pretrained_bert import load_bert
 from lljax.pretraining.masking import Masking, describe_rows, token_blocks, token_losses
 from lljax.pretraining.watcher import Watcher, notes_in
 from lljax.training import Artifact, Budget, Fit, Partitioner, Run
-from lljax.training.programs import Program
+from lljax.training.programs import Program, fit_programs
 from lljax.training.rows import RowBatches
 from lljax.training.trees import Params
 from lljax.transforms import sam
@@ -156,7 +156,15 @@ class ForgettingCurve:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
+        """Those of made-up text. MetaInit runs on one device, and is not among them."""
+        size = self.batch_size
+        study = replace(
+            self, corpus=GeneratedText(size * self.length), train_rows=size, special_rows=size
+        )
+        model, train, special = study._prepare(Run("unused", partitioner=partitioner))
+        batches, first = _Injected(train, special, size, 0, 0), functools.partial(model.fresh, 0)
+        fit = Fit(first, model.objective, self._optimizer(1), batches, None, self.microbatches)
+        return fit_programs("Pre-training", fit, partitioner, (model.judge, batches.special, size))
 
     def _prepare(self, run: Run) -> tuple["_Model", np.ndarray, np.ndarray]:
         run.partitioner.check_batch_size(self.batch_size, self.microbatches)

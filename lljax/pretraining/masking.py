@@ -54,12 +54,10 @@ class Masking:
         most = max(1, round(self.rate * len(tokens)))
         order, way, other = jax.random.split(jax.random.key(seed), 3)
         open_ = ~jnp.isin(tokens, np.array(self.spared))
-        places = jax.lax.top_k(jnp.where(open_, jax.random.uniform(order, tokens.shape), -1), most)[
-            1
-        ]
-        used = open_[places] & (
-            jnp.arange(most) < jnp.maximum(1, jnp.round(self.rate * open_.sum()))
-        )
+        draws = jnp.where(open_, jax.random.uniform(order, tokens.shape), -1)
+        _, places = jax.lax.top_k(draws, most)
+        wanted = jnp.maximum(1, jnp.round(self.rate * open_.sum()))
+        used = open_[places] & (jnp.arange(most) < wanted)
         ways, targets = jax.random.uniform(way, (most,)), tokens[places]
         hidden = jnp.where(
             ways < 0.8, self.mask, jax.random.randint(other, (most,), 0, self.vocab_size)

@@ -46,6 +46,8 @@ class SamaPruning:
 
     Attributes:
         meta_split: What the meta loss is on: "train" as in the thesis, or "dev" if that is clean.
+            With "dev", a batch's weights are divided by their mean (Shu et al. 2019). Otherwise
+            a model that is still learning raises them all, and those of high losses the most.
     """
 
     reweighting: Reweighting = field(default_factory=Reweighting)

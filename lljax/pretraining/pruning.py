@@ -3,24 +3,24 @@
 import csv
 import functools
 import io
-import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from lljax.continual.backbone import MLP, load_backbone
+from lljax.continual.backbone import MLP, data_kind, load_backbone
 from lljax.data.formats import no_formula
-from lljax.data.tasks import TaskSource
+from lljax.data.tasks import Benchmark, Task, TaskSource
 from lljax.errors import UserError, require, require_choice, require_positive
 from lljax.metrics import summarize
+from lljax.pretraining.one_task import only_task
 from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
 from lljax.pretraining.pruning_trainer import Trainer
 from lljax.training import Artifact, Partitioner, Run
-from lljax.training.programs import Program
+from lljax.training.programs import Program, fit_programs
 
-logger = logging.getLogger(__name__)
+_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class PruningStudy:
         steps: In place of `epochs` over all examples.
         optimizer: "sgd" or "adam". Its rate falls linearly to zero.
         shift: The most pixels by which training images are moved. Above 0, half are mirrored too.
+        least_area: Of an image, in the random crop that is trained on. None crops nothing.
         flipped_share: Of the training labels, which are made wrong, to test a pruner on noise.
 
     The rest are as in `lljax.continual.ClassificationStudy`.
@@ -52,6 +53,7 @@ class PruningStudy:
     weight_decay: float = 5e-4
     batch_size: int = 128
     shift: int = 0
+    least_area: float | None = None
     flipped_share: float = 0.0
     seed: int = 0
     dtype: str = "float32"
@@ -66,6 +68,7 @@ class PruningStudy:
         require_choice(self, "dtype", "float32", "bfloat16")
         require_positive(self, "epochs", "steps", "learning_rate", "batch_size", "eval_batch_size")
         require(0 <= self.flipped_share < 1, "PruningStudy.flipped_share is from 0 to below 1.")
+        require(0 <= (self.least_area or 0) <= 1, "PruningStudy.least_area is from 0 to 1.")
         require(self.shift >= 0, "PruningStudy.shift cannot be negative.")
         require(
             self.ratios and all(type(r) in (int, float) and 0 <= r < 1 for r in self.ratios),
@@ -113,24 +116,33 @@ class PruningStudy:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        raise UserError("Only configs of DSI++ and of streams can be compiled ahead of time.")
+        """Those of a task with 1,000 classes, whose inputs have the greatest size."""
+        labels, side = np.arange(_CLASSES), self.image_size
+        reads_text = data_kind(self.model) == "text"
+        inputs = ["a"] * _CLASSES if reads_text else np.zeros((_CLASSES, side, side, 3), np.uint8)
+        task = Task.of("task", (inputs, labels), (inputs[:1], [0]), (inputs[:1], [0]))
+        study = replace(self, tasks=Benchmark("", [task]), ratios=[0])
+        trainer = study._prepare(Run("unused", partitioner=partitioner))
+        batches, rows = trainer.batches(""), (trainer.rows("train"), self.eval_batch_size)
+        if isinstance(pruner := self.pruner, SamaPruning):
+            way: Any = {"reweighting": pruner.reweighting, "meta_split": pruner.meta_split}
+            fit = trainer.make_fit(1, batches, **way)
+            yield from fit_programs("Search", fit, partitioner, (trainer.weights, *rows))
+        fit = trainer.make_fit(1, batches)
+        yield from fit_programs("Training", fit, partitioner, (trainer.logits, *rows))
 
     def _prepare(self, run: Run) -> Trainer:
         run.partitioner.check_batch_size(self.batch_size)
-        benchmark = self.tasks.load()
-        names = ", ".join(task.name for task in benchmark.tasks)
-        require(len(benchmark.tasks) == 1, f"Pruning takes one task. Set TASK to one of {names}.")
-        task = benchmark.tasks[0]
+        task = only_task(self.tasks)
         require(
-            task.kind == "images" or not self.shift, "Only images can have a PruningStudy.shift."
+            task.kind == "images" or not (self.shift or self.least_area),
+            "Only images can have a PruningStudy.shift or least_area.",
         )
         size, classes = _kept(len(task.train.labels), max(self.ratios)), len(task.classes)
         require(
             size >= classes,
             f"Pruning {max(self.ratios):.0%} leaves {size} examples for {classes} classes.",
         )
-        for what, count in benchmark.skipped.items():
-            logger.warning("Left out: %s %s", f"{count:,}", what)
         return Trainer(self, run, task, load_backbone(self, [task]))
 
     def _retrain(self, trainer: Trainer, ratio: float, scores: Artifact | None) -> Artifact:

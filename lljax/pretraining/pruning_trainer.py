@@ -18,10 +18,12 @@ from lljax.continual.classifier import Classifier, is_statistic, label_losses
 from lljax.data.tasks import Task
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
+from lljax.pretraining.augmentation import cropped, shifted
 from lljax.pretraining.reweighting import Reweighting, anchor, entropy, weigh
 from lljax.pretraining.watcher import Watcher
-from lljax.training import Artifact, Budget, Fit, Run
+from lljax.training import Artifact, Batches, Budget, Fit, Run
 from lljax.training.rows import RowBatches, count, take
+from lljax.training.step import BATCH_AXIS
 from lljax.training.trees import Params
 
 if TYPE_CHECKING:
@@ -49,8 +51,9 @@ class Trainer:
     @functools.cached_property
     def lineage(self) -> dict[str, Any]:
         """The inputs of any fit."""
-        names = ("seed", "optimizer", "learning_rate", "momentum", "weight_decay", "batch_size")
-        return {name: getattr(self.study, name) for name in (*names, "flipped_share", "shift")} | {
+        names = ["seed", "optimizer", "learning_rate", "momentum", "weight_decay", "batch_size"]
+        names += ("flipped_share", "shift", "least_area")
+        return {name: getattr(self.study, name) for name in names} | {
             "model": self.backbone,
             "body": self.backbone.body,
             "input_shape": self.backbone.input_shape,
@@ -82,51 +85,56 @@ class Trainer:
         return RowBatches(take(self.rows("train"), kept), self.study.batch_size, seed)
 
     def fit(
+        self, phase: str, inputs: dict[str, Any], steps: int, batches: Callable[[], Any], **way: Any
+    ) -> Artifact:
+        """Trains from the first weights, at a rate that falls to zero. `way` is for `make_fit`."""
+        budget = Budget(steps, decay=not way.get("reweighting"))
+        return self.run.fit(
+            self.task.name,
+            phase,
+            self.lineage | inputs,
+            budget,
+            lambda: self.make_fit(steps, batches(), **way),
+        )
+
+    def make_fit(
         self,
-        phase: str,
-        inputs: dict[str, Any],
         steps: int,
-        batches: Callable[[], Any],
+        batches: Batches,
         *,
         watcher: Watcher | None = None,
         reweighting: Reweighting | None = None,
         meta_split: str = "train",
         draw: int = 0,
-    ) -> Artifact:
-        """Trains from the first weights, at a rate that falls to zero. Each `draw` has its own."""
+    ) -> Fit:
+        """Each `draw` has its own first weights."""
         study = self.study
 
         def first() -> Params:
-            backbone = replace(
-                self.backbone, seed=seed_for(study.seed, draw) if draw else study.seed
-            )
-            head = Classifier(backbone.body, self.classifier.outputs, backbone.seed)
+            seed = seed_for(study.seed, draw) if draw else study.seed
+            body = replace(self.backbone, seed=seed).params()
             meta = {"meta": reweighting.init(study.seed)} if reweighting else {}
-            return {"base": head.allocate({"body": backbone.params()})} | meta
+            return {"base": replace(self.classifier, seed=seed).allocate({"body": body})} | meta
 
-        def make() -> Fit:
-            optimizer, meta_batches = self._optimizer(steps if reweighting else None), None
-            if reweighting:
-                rows = self.rows(meta_split)
-                rows = rows | {"unweighted": np.ones(count(rows), bool)}
-                meta_batches = RowBatches(rows, study.batch_size, seed_for(study.seed, "meta"))
-                optimizer = reweighting.optimizer(optimizer)
-            return Fit(
-                first,
-                self._objective,
-                watcher.around(optimizer) if watcher else optimizer,
-                batches(),
-                meta_batches,
-                is_statistic=lambda path: is_statistic(path.removeprefix("base/")),
-                compiled={} if watcher or reweighting else self._compiled,
-                if_diverged="Lower LEARNING_RATE.",
-                is_extensible=False,
-                keeps_optimizer=bool(watcher),
-                interlude=watcher,
-            )
-
-        budget = Budget(steps, decay=not reweighting)
-        return self.run.fit(self.task.name, phase, self.lineage | inputs, budget, make)
+        optimizer, meta_batches = self._optimizer(steps if reweighting else None), None
+        if reweighting:
+            rows = self.rows(meta_split)
+            rows = rows | {"unweighted": np.ones(count(rows), bool)}
+            meta_batches = RowBatches(rows, study.batch_size, seed_for(study.seed, "meta"))
+            optimizer = reweighting.optimizer(optimizer)
+        return Fit(
+            first,
+            functools.partial(self._objective, normalize=meta_split == "dev"),
+            watcher.around(optimizer) if watcher else optimizer,
+            batches,
+            meta_batches,
+            is_statistic=lambda path: is_statistic(path.removeprefix("base/")),
+            compiled={} if watcher or reweighting else self._compiled,
+            if_diverged="Lower LEARNING_RATE.",
+            is_extensible=False,
+            keeps_optimizer=bool(watcher),
+            interlude=watcher,
+        )
 
     def _optimizer(self, steps: int | None) -> optax.GradientTransformation:
         """SAMA looks a step ahead, so it has to have the schedule within it."""
@@ -137,14 +145,17 @@ class Trainer:
         decay = optax.add_decayed_weights(study.weight_decay)
         return optax.chain(decay, optax.sgd(schedule, study.momentum or None))
 
-    def _objective(self, params: Params, rows: Any) -> tuple[Any, ...]:
-        if self.study.shift:
-            rows = rows | {"inputs": _augmented(rows["inputs"], rows["seeds"], self.study.shift)}
+    def _objective(self, params: Params, rows: Any, normalize: bool) -> tuple[Any, ...]:
+        if shift := self.study.shift:
+            rows = rows | {"inputs": shifted(rows["inputs"], rows["seeds"], shift)}
+        if area := self.study.least_area:
+            rows = rows | {"inputs": cropped(rows["inputs"], rows["seeds"], area)}
         scores, moved = self.classifier.scores(params["base"], rows)
         losses = label_losses(scores, rows)
         if "meta" in params and "unweighted" not in rows:
             seen = self.classifier.scores(still, rows)[0] if (still := anchor(params)) else scores
-            losses *= weigh(params["meta"], label_losses(seen, rows), entropy(seen))
+            weights = weigh(params["meta"], label_losses(seen, rows), entropy(seen))
+            losses *= weights / (jax.lax.pmean(weights.mean(), BATCH_AXIS) if normalize else 1)
         return losses.sum(), jnp.float32(len(losses)), *({"base": each} for each in moved)
 
     def _encode(self, split: str) -> Rows:
@@ -154,15 +165,3 @@ class Trainer:
             "labels": self.labels if split == "train" else labels,
             "competing": np.ones((len(labels), 1), bool),
         }
-
-
-def _augmented(images: jax.Array, seeds: jax.Array, shift: int) -> jax.Array:
-    """Each image is moved by up to `shift` pixels each way, and half of them are mirrored."""
-
-    def one(image: jax.Array, seed: jax.Array) -> jax.Array:
-        ways, padded = 2 * shift + 1, jnp.pad(image, [(shift, shift), (shift, shift), (0, 0)])
-        start = (seed // 2 % ways, seed // 2 // ways % ways, jnp.uint32(0))
-        moved = jax.lax.dynamic_slice(padded, start, image.shape)
-        return jnp.where(seed % 2 == 1, moved[:, ::-1], moved)
-
-    return jax.vmap(one)(images, seeds)

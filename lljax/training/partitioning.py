@@ -129,4 +129,4 @@ class Partitioner(abc.ABC):
 
 
 def _take(tree: Any, rows: np.ndarray | slice) -> Any:
-    return jax.tree.map(lambda x: x[rows], tree)
+    return jax.tree.map(lambda x: np.asarray(x[rows]), tree)

@@ -10,7 +10,7 @@ import optax
 
 from lljax.training import trees
 from lljax.training.fisher import fisher_step
-from lljax.training.fit import STRETCH
+from lljax.training.fit import STRETCH, Fit
 from lljax.training.partitioning import Partitioner
 from lljax.training.step import Batch, Objective, TrainState
 from lljax.training.trees import Params
@@ -44,15 +44,18 @@ class FitShapes:
         params: Params,
         optimizer: optax.GradientTransformation,
         trainable: Callable[[str], bool] = lambda path: True,
+        is_statistic: Callable[[str], bool] = lambda path: False,
     ):
         self._partitioner, self._optimizer = partitioner, optimizer
+        moving, params = trees.split(params, is_statistic)
         trained, frozen = trees.split(params, trainable)
-        state = TrainState(trained, jax.eval_shape(optimizer.init, trained))
+        state = TrainState(trained, jax.eval_shape(optimizer.init, trained), moving or None)
         self._state, self._frozen = self._placed(state), self._placed(frozen)
 
     @property
     def params(self) -> Params:
-        return trees.merge(self._frozen, self._state.params)
+        frozen = trees.merge(self._frozen, self._state.statistics or {})
+        return trees.merge(frozen, self._state.params)
 
     def training(
         self,
@@ -113,6 +116,26 @@ class FitShapes:
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((*leading, *x.shape), x.dtype, sharding=sharding), tree
         )
+
+
+def fit_programs(
+    name: str,
+    fit: Fit,
+    partitioner: Partitioner,
+    scoring: tuple[Callable[[Params, Any], Any], Any, int] | None = None,
+) -> Iterator[Program]:
+    """Those of a fit on stand-in data, and of `scoring`: a function, its rows and a batch size."""
+
+    def first(tree: Any) -> Any:
+        return jax.tree.map(lambda x: np.asarray(x[0]), tree)
+
+    params, pieces = fit.initial_params(), fit.microbatches * partitioner.shards
+    shapes = FitShapes(partitioner, params, fit.optimizer, fit.trainable, fit.is_statistic)
+    piece, replayed = (s and first(s(0, pieces, [0])) for s in (fit.batches, fit.replay_batches))
+    yield from shapes.training(name, fit.objective, piece, fit.microbatches, False, replayed)
+    if scoring:
+        function, rows, batch_size = scoring
+        yield shapes.mapping(f"{name}: scoring", function, first(rows), batch_size)
 
 
 def _bytes_per_device(tree: Any) -> int:

@@ -13,7 +13,7 @@ from lljax.training.trees import Params, merge
 # statistics as this batch moves them, if the model has any.
 Objective = Callable[[Params, Any], tuple[Any, ...]]
 
-BATCH_AXIS = "data"  # An objective with statistics takes its means over this named axis too.
+BATCH_AXIS = "data"  # An objective takes a mean over the whole batch over this named axis too.
 
 
 class TrainState(NamedTuple):
@@ -49,11 +49,10 @@ def train_step(
 
     def summed(params: Params, shards: Any) -> tuple[jax.Array, Any]:
         params = merge(frozen, params)
-        if _count(shards) == 1 and (all_reduce or not state.statistics):
-            # The same, but XLA fuses better without the extra axis. Under pmap, that names it.
+        if _count(shards) == 1 and all_reduce:  # pmap has named the axis.
             loss, weight, *moved = objective(params, _first(shards))
             return loss, (weight, moved)
-        if _count(shards) == 1:  # An axis along which nothing varies costs nothing.
+        if _count(shards) == 1:  # XLA fuses better where nothing varies along it.
             piece = _first(shards)
             each = jax.vmap(lambda: objective(params, piece), axis_name=BATCH_AXIS, axis_size=1)()
         else:

@@ -60,6 +60,7 @@ class Stepper:
         steps = steps[: len(jax.tree.leaves(batches)[0])]
 
         def padded(array: np.ndarray) -> np.ndarray:
+            array = np.asarray(array)  # One that stays on disk is read here.
             whole = array if len(array) == most else np.resize(array, (most, *array.shape[1:]))
             return whole.reshape(most, *self._own.shape, *array.shape[2:])
 

@@ -88,7 +88,7 @@ def test_metainit_lowers_the_quotient_by_norms_alone():
     before, key = {"w": w, "v": v, "b": np.ones(8, "f4")}, jax.random.key(0)
     after = analysis.metainit(loss, before, key, steps=100)
     quotients = [analysis.gradient_quotient(lambda p: loss(p, key), p) for p in (before, after)]
-    assert quotients[1] < quotients[0] / 3
+    assert quotients[1] < quotients[0] / 10
     np.testing.assert_array_equal(after["b"], before["b"])
     for name in "wv":
         ratios = after[name] / before[name]

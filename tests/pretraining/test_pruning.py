@@ -6,10 +6,10 @@ import pytest
 from scipy.special import softmax
 
 from lljax import pretraining, report
-from lljax.data.tasks import GeneratedTasks, OwnTasks
+from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.errors import UserError
+from lljax.pretraining.augmentation import cropped, shifted
 from lljax.pretraining.pruners import margins
-from lljax.pretraining.pruning_trainer import _augmented
 
 TASKS = GeneratedTasks(tasks=1, classes=4, examples=50)
 SAMA = pretraining.SamaPruning(pretraining.Reweighting(learning_rate=0.01), 10, meta_split="dev")
@@ -31,11 +31,15 @@ def table(path):
 
 
 def test_sama_finds_flipped_labels_and_resumes_exactly(whole_and_resumed, tmp_path):
-    results = whole_and_resumed(STUDY, "task1/search", 105)  # The seventh epoch ends there.
+    labels = np.arange(480) % 4
+    data = np.eye(4)[labels] + np.random.default_rng(0).normal(0, 0.2, (480, 4)), labels
+    tasks = Benchmark("blobs", [Task.of("blobs", data, data, data)])
+    study = replace(STUDY, tasks=tasks, batch_size=24, learning_rate=0.1)
+    results = whole_and_resumed(study, "blobs/search", 140)  # The seventh epoch ends there.
     assert results["metrics"]["clean_auc"]["average"] > 95
     kept = table(tmp_path / "run/kept_30.csv")
-    right = [row["label"] == f"task1 class {int(row['id']) % 4}" for row in kept]
-    assert len(kept) == 126 and np.mean(right) > 0.95
+    right = [int(row["label"]) == int(row["id"]) % 4 for row in kept]
+    assert len(kept) == 336 and np.mean(right) > 0.95
     assert "Examples pruned" in report.run_page(report.load_run(tmp_path / "run"))
 
 
@@ -75,9 +79,19 @@ def test_a_resnet_is_reweighted_on_moved_images(train, load):
 
 def test_moved_images_are_every_shift_and_its_mirror():
     image = np.arange(1, 10).reshape(3, 3, 1)
-    found = _augmented(np.stack([image] * 18), np.arange(18, dtype="u4"), 1)
+    found = shifted(np.stack([image] * 18), np.arange(18, dtype="u4"), 1)
     assert {int(each[1, 1, 0]) for each in found} == {*range(1, 10)}
     np.testing.assert_array_equal(found[1::2], found[::2, :, ::-1])
+
+
+def test_a_crop_is_a_box_within_the_image_of_at_least_the_area():
+    ramps = np.stack(np.meshgrid(*[np.arange(0, 256, 4, "u1")] * 2), -1)  # A pixel has its place.
+    found = np.int32(cropped(np.stack([ramps] * 200), np.arange(200, dtype="u4"), 0.25))
+    widths, heights = ((found[:, -1, -1] - found[:, 0, 0]) / 252).T
+    assert ((widths < 0) == np.arange(200) % 2).all()
+    areas = abs(widths) * heights
+    assert 0.24 < areas.min() < 0.28 and areas.max() > 0.95
+    assert (np.diff(found[:, :, 0, 1]) >= 0).all() and found[:, 0, 0, 1].max() > 100
 
 
 def test_a_margin_is_the_distance_to_the_nearest_boundary():

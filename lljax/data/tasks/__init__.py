@@ -11,6 +11,7 @@ from lljax.data.tasks.benchmarks import (
     TextSets,
 )
 from lljax.data.tasks.generated import GeneratedTasks
+from lljax.data.tasks.imagenet import ImageNet
 from lljax.data.tasks.own import OwnTasks
 from lljax.data.tasks.task import Benchmark, Examples, Task, TaskSource
 
@@ -21,6 +22,7 @@ __all__ = [
     "FiveDatasetCv",
     "FiveDatasetNlp",
     "GeneratedTasks",
+    "ImageNet",
     "ImageSets",
     "OwnTasks",
     "SplitCifar",

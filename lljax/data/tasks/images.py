@@ -64,7 +64,10 @@ def read_image(file: Path, side: int) -> np.ndarray:
 
 def reshaped(images: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     """`images` at this height, width and number of channels."""
-    if images.shape[1:] == shape or not len(images):
+    if images.shape[1:] == shape:
+        return images
+    images = np.asarray(images)
+    if not len(images):
         return images.reshape(len(images), *shape)
     mode = "L" if shape[2] == 1 else "RGB"
     each = (Image.fromarray(image[..., 0] if image.shape[2] == 1 else image) for image in images)

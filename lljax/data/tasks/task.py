@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from lljax.data.sampling import shuffled_positions
+from lljax.data.tasks.stored_images import StoredImages
 from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 
@@ -24,7 +25,7 @@ class Examples(NamedTuple):
     """Inputs, and the number of each one's class within its task.
 
     Text is an array of objects, [n] or [n, 2] for pairs. Images are uint8 [n, height, width, 1 or
-    3], and vectors float32 [n, size].
+    3], or `StoredImages` that stand for such an array. Vectors are float32 [n, size].
     """
 
     inputs: np.ndarray
@@ -54,6 +55,8 @@ class Examples(NamedTuple):
     def fingerprint(self) -> str:
         if self.inputs.dtype == object:
             content = digest(self.inputs.tolist())
+        elif isinstance(self.inputs, StoredImages):
+            content = digest([self.inputs.content, self.inputs.places.tolist()])
         else:
             content = hashlib.sha256(self.inputs.tobytes()).hexdigest()
         summary = digest([content, self.inputs.shape, self.labels.tolist()])

@@ -1,0 +1,37 @@
+"""Our side of sama.py."""
+
+import sys
+
+from harness import serve
+
+from lljax import process
+
+process.set_up()
+
+import numpy as np  # noqa: E402
+
+from lljax.data.tasks import Benchmark, Task  # noqa: E402
+from lljax.pretraining import PruningStudy, Reweighting  # noqa: E402
+from lljax.training import Run  # noqa: E402
+from lljax.training.stepper import Stepper  # noqa: E402
+
+case, way = sys.argv[1:]
+model, shape = ("mlp", (28, 28)) if case == "mlp" else ("microsoft/resnet-18", (32, 32, 3))
+examples = (
+    np.random.default_rng(0).integers(256, size=(3200, *shape), dtype="u1"),
+    [*range(10)] * 320,
+)
+tasks = Benchmark(case, [Task.of(case, examples, examples, dev_share=0)])
+trainer = PruningStudy(tasks, model, learning_rate=0.01, batch_size=64)._prepare(Run("unused"))
+reweighting = Reweighting() if way == "sama" else None
+fit = trainer.make_fit(10**6, trainer.batches("timing"), reweighting=reweighting)
+stepper = Stepper(fit, trainer.run.partitioner)
+
+
+def run(steps):
+    for start in steps[:: fit.stretch]:
+        losses = stepper.advance(stepper.prepare(range(start, steps.stop), lambda _: 1))
+    return {"loss": float(losses[-1])}
+
+
+serve(run)

@@ -1,0 +1,87 @@
+"""ImageNet-1k, from the copy that TFDS has prepared."""
+
+import hashlib
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from etils import epath
+from tqdm import tqdm
+
+from lljax.data import tfds_copy
+from lljax.data.cache import Cache, stamps
+from lljax.data.tasks.stored_images import StoredImages, square_jpeg, writing_images
+from lljax.data.tasks.task import Benchmark, Examples, Task
+from lljax.errors import UserError, require, require_positive
+
+_DATASET = tfds_copy.Dataset("imagenet2012", ["imagenet2012/5.1.0"], "144 GiB", "", beam=False)
+_FEATURES = dict.fromkeys(["image", "label", "file_name"], True)
+_CHUNK = 256  # Images resized at once.
+
+
+@dataclass(frozen=True)
+class ImageNet:
+    """One task, whose test data is the validation split, and whose ids are the files' names.
+
+    TFDS's copy is streamed once into a local cache of central squares. Batches are decoded from
+    there, in any order.
+
+    Attributes:
+        data_dir: TFDS's folder, if it is not the default one.
+        dev_share: Of the training images, which are held out.
+        seed: Of that choice.
+    """
+
+    data_dir: str | None = None
+    image_size: int = 224
+    dev_share: float = 0.0
+    seed: int = 0
+    cache_dir: str | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "image_size")
+        require(0 <= self.dev_share < 1, "ImageNet.dev_share is from 0 to below 1.")
+
+    def load(self) -> Benchmark:
+        root = epath.Path(self.data_dir or tfds_copy.default_folder()).expanduser()
+        if not (copy := _DATASET.find(root)):
+            raise UserError(
+                f"There is no {_DATASET.versions[0]} in {root}. Its licence allows no automatic "
+                "download: get its two archives from image-net.org, run `tfds build imagenet2012 "
+                "--manual_dir=THEIR_FOLDER`, and set DATA_DIR to TFDS's folder."
+            )
+        folder, digests = Cache(self.cache_dir, "ImageNet.cache_dir").entry(
+            "imagenet",
+            [stamps([copy.info_file]), self.image_size],
+            lambda to: {split: self._store(copy, to / split) for split in ("train", "validation")},
+        )
+
+        def examples(split: str) -> Examples:
+            images: Any = StoredImages.open(folder / split, self.image_size, digests[split])
+            return Examples(images, np.load(folder / f"{split}_labels.npy"))
+
+        whole, names = examples("train"), np.load(folder / "train_names.npy")
+        held = round(self.dev_share * len(names))
+        dev, train = (part.inputs for part in whole.numbered().cut(held, self.seed, "dev"))
+        classes = tuple(map(str, range(whole.labels.max() + 1)))
+        splits = whole.take(train), whole.take(dev), examples("validation")
+        return Benchmark("ImageNet", [Task("ImageNet", classes, *splits, ids=names[train])])
+
+    def _store(self, copy: tfds_copy.Copy, stem: Path) -> str:
+        """Returns a digest of the images."""
+        records = copy.records(stem.name, _FEATURES, 1)
+        rows = (row.fields for row in tqdm(records, stem.name, unit="image", disable=None))
+        labels, names, content = [], [], hashlib.sha256()
+        with writing_images(stem) as append, ThreadPoolExecutor() as pool:
+            while chunk := [*itertools.islice(rows, _CHUNK)]:
+                for jpeg in pool.map(lambda row: square_jpeg(row["image"], self.image_size), chunk):
+                    append(jpeg)
+                    content.update(jpeg)
+                labels += [row["label"] for row in chunk]
+                names += [row["file_name"] for row in chunk]
+        np.save(f"{stem}_labels.npy", np.array(labels, np.int32))
+        np.save(f"{stem}_names.npy", names)
+        return content.hexdigest()
