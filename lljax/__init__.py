@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 _PARTS = (
     *("analysis", "continual", "data", "dsi", "experts", "index", "memory", "metrics"),
     *("models", "prediction", "pretraining", "report", "streams", "training", "transforms"),
+    *("config", "errors", "process"),
 )
 
 

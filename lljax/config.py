@@ -17,17 +17,11 @@ from typing import Any
 
 import gin
 
-from lljax import configurables
+from lljax import configurables, packaged
 from lljax.errors import UserError, require
 from lljax.flags import Override
+from lljax.packaged import PACKAGED
 
-_PACKAGE = Path(__file__).parent
-# A wheel holds the configs inside the package, and a checkout beside it.
-PACKAGED = next(
-    folder / "gin_configs"
-    for folder in (_PACKAGE, _PACKAGE.parent)
-    if (folder / "gin_configs").is_dir()
-)
 _MACRO_DEFINITION = re.compile(r"^(\w+) *=", re.MULTILINE)
 _PLAIN = {int: "a whole number", float: "a number", str: "quoted text", bool: "True or False"}
 
@@ -98,7 +92,7 @@ def _checked(target: Callable[..., Any]) -> Callable[..., Any]:
             require(
                 name in kwargs or parameter.default is not parameter.empty,
                 f"{target.__name__}.{name} is not set. Set it, or check that each overlay is one "
-                "for this config: those of DSI++, classification and streams do not mix.",
+                "for this config: those of different studies do not mix.",
             )
         return target(*args, **kwargs)
 
@@ -119,8 +113,7 @@ def _find(name: str) -> Path:
     for folder in _search_paths:
         if (folder / name).is_file():
             return folder / name
-    packaged = [path.relative_to(PACKAGED).as_posix() for path in PACKAGED.rglob("*.gin")]
-    raise UserError(f"There is no gin file {name}.{_hint(os.fspath(name), packaged)}")
+    raise UserError(f"There is no gin file {name}.{_hint(os.fspath(name), packaged.names())}")
 
 
 def _check_macros(config: str) -> None:

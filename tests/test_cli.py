@@ -46,11 +46,19 @@ def test_one_run_is_shown_in_full(runs, capsys):
     assert ["Forgetting", "24.0"] in lines
 
 
+def test_configs_are_listed_with_what_they_reproduce(capsys):
+    main(["configs", "table 7.1"])
+    whole, overlays = " ".join(capsys.readouterr().out.split()).split("Overlays")
+    assert "dsi_pp_nq.gin DSI++ on Natural Questions" in whole and "mnist" not in whole
+    assert "sweeps/table_7_1.gin Every method" in overlays
+
+
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
         ([], "required: COMMAND"),
         (["report", "seed0", "seed9"], "error: seed9 is not a folder"),
+        (["configs", "nonesuch"], "No packaged config mentions"),
         (["report", "."], "manifest.json does not exist"),
         (["report", "seed0", "--csv", "seed1"], "error: Cannot write seed1"),
         (["export", "seed0", "--out", "model"], "required: --format"),
@@ -63,7 +71,7 @@ def test_a_mistake_ends_with_status_2(runs, capsys, argv, message):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["report", "export", "index"])
+@pytest.mark.parametrize("command", ["report", "export", "index", "configs", "predict", "analyze"])
 def test_help_loads_nothing_heavy(command):
     loaded = packages_loaded_by([command, "--help"])
     assert "lljax.cli" in loaded

@@ -2,12 +2,12 @@ import argparse
 
 import pytest
 
-from lljax import config
+from lljax import config, packaged
 from lljax.errors import UserError
 from lljax.flags import parse_with_gin_flags
 
-NAMES = sorted(str(path.relative_to(config.PACKAGED)) for path in config.PACKAGED.rglob("*.gin"))
-WHOLE = [name for name in NAMES if "/" not in name.removeprefix("small/") and name != "smoke.gin"]
+NAMES = packaged.names()
+WHOLE = [name for name in NAMES if packaged.is_whole(name)]
 OVERLAYS = [name for name in NAMES if name not in WHOLE and not name.startswith("base/")]
 SHARED = ("smoke", "partitioning/", "methods/sam", "methods/ewc", "methods/online_ewc")
 OF_DSI = ("methods/dsi_", "models/t5_", "docids/", "queries/", "sweeps/figure", "sweeps/table_7")

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 
 import lljax
-from lljax.cli import analyze, export, index, predict, report
+from lljax.cli import analyze, configs, export, index, predict, report
 from lljax.errors import exit_on_user_error
 
-_SUBCOMMANDS = (index, predict, report, analyze, export)
+_SUBCOMMANDS = (configs, index, predict, report, analyze, export)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """Continual classification: the thesis's chapters 2, 3 and 5."""
 
+from lljax.continual.classifier import cross_entropy
 from lljax.continual.finished_run import FinishedRun
 from lljax.continual.initialization import MetaInit, SupervisedInit
 from lljax.continual.learner import Learner
@@ -31,4 +32,5 @@ __all__ = [
     "MultiTask",
     "StableSgd",
     "SupervisedInit",
+    "cross_entropy",
 ]

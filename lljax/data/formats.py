@@ -194,7 +194,7 @@ def read_table(
     ) or _match_layout(path, head, columns, headerless)
     body = itertools.chain(head[header_line:], lines)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    plain = separator == "\t" and _never_quotes(path, header_line, len(names))
+    plain = separator == "\t" and len(names) > 1 and _never_quotes(path, header_line, len(names))
     quote = None if plain else '"'
     rows = csv.reader(
         body, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True

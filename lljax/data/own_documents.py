@@ -80,13 +80,7 @@ def read_queries(source: epath.PathLike) -> dict[str, str]:
     """Queries by id: rows with an `id` and a `text` or `query`, or lines, numbered from 1."""
     path, queries = epath.Path(source).expanduser(), dict[str, str]()
     if formats.suffix(path) in formats.JSON_LINES + formats.TABLES:
-        try:
-            queries = _read_query_rows(path, "text")
-        except formats.MissingColumnError as error:
-            try:
-                queries = _read_query_rows(path, "query")
-            except formats.MissingColumnError:
-                raise error from None
+        queries = _read_query_rows(path)
     else:
         lines = enumerate(formats.read_lines(path), 1)
         queries = {str(number): line.strip() for number, line in lines if line.strip()}
@@ -94,12 +88,13 @@ def read_queries(source: epath.PathLike) -> dict[str, str]:
     return queries
 
 
-def _read_query_rows(path: epath.Path, column: str) -> dict[str, str]:
+def _read_query_rows(path: epath.Path) -> dict[str, str]:
     queries: dict[str, str] = {}
-    for row in formats.read_rows(path, ["id", column]):
+    for row in formats.read_rows(path, ["id", "text"], {"query": "text"}):
         if (id_ := row.id(row.named("id"))) in queries:
             raise row.error(f"duplicate query id {id_!r}. Give it another id.")
-        queries[id_] = row.text(row.named(column))
+        columns = [name for name in map(row.named, ("text", "query")) if name in row.fields]
+        queries[id_] = row.text(columns[0] if columns else "text")
         if not queries[id_]:
             raise row.error("the query is empty. Write one, or remove the line.")
     return queries

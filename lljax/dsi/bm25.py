@@ -1,7 +1,10 @@
 """BM25, as the reference that the indexer's scores stand beside."""
 
+import functools
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +15,10 @@ class Bm25:
     """bm25s at its defaults, with English stop words and stemming."""
 
     def __init__(self, texts: Iterable[str]):
-        import bm25s
-
         documents = _terms(list(texts))
         self._count, self._index = len(documents), None
         if any(documents):
-            self._index = bm25s.BM25()
+            self._index = _bm25s().BM25()
             self._index.index(documents, show_progress=False)
 
     def save(self, folder: Path) -> None:
@@ -27,12 +28,10 @@ class Bm25:
 
     @classmethod
     def load(cls, folder: Path, documents: int) -> "Bm25":
-        import bm25s
-
         loaded = cls([])
         loaded._count = documents
         if any(folder.iterdir()):
-            loaded._index = bm25s.BM25.load(folder, show_progress=False)
+            loaded._index = _bm25s().BM25.load(folder, show_progress=False)
         return loaded
 
     def scores(self, queries: Sequence[str]) -> Iterator[np.ndarray]:
@@ -57,8 +56,15 @@ def best(scores: np.ndarray, count: int, above: float = -np.inf) -> np.ndarray:
 
 
 def _terms(texts: Sequence[str]) -> list[list[str]]:
-    import bm25s
     import Stemmer
 
     stemmer = Stemmer.Stemmer("english")
-    return bm25s.tokenize(list(texts), stemmer=stemmer, return_ids=False, show_progress=False)
+    return _bm25s().tokenize(list(texts), stemmer=stemmer, return_ids=False, show_progress=False)
+
+
+@functools.cache
+def _bm25s() -> Any:
+    import bm25s
+
+    logging.getLogger("bm25s").setLevel(logging.NOTSET)  # It sets itself to DEBUG on import.
+    return bm25s

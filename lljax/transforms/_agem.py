@@ -1,11 +1,10 @@
 """Averaged gradient episodic memory."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
+
+from lljax.transforms._replay import adding_replayed
 
 
 def agem() -> optax.GradientTransformationExtraArgs:
@@ -32,28 +31,10 @@ def agem() -> optax.GradientTransformationExtraArgs:
         Chaudhry et al., Efficient Lifelong Learning with A-GEM, 2019.
     """
 
-    def init(params: optax.Params) -> optax.EmptyState:
-        return optax.EmptyState()
-
-    def update(
-        updates: optax.Updates,
-        state: optax.EmptyState,
-        params: optax.Params | None = None,
-        *,
-        replay_grad_fn: Callable[[optax.Params], optax.Updates] | None = None,
-        **extra: Any,
-    ) -> tuple[optax.Updates, optax.EmptyState]:
-        if replay_grad_fn is None:
-            return updates, state
-        if params is None:
-            raise ValueError(
-                "agem needs the parameters: "
-                "call update(grads, state, params, replay_grad_fn=replay_grad_fn)."
-            )
-        replayed = optax.tree.cast(replay_grad_fn(params), jnp.float32)
+    def weight(grads: optax.Updates, replayed: optax.Updates) -> jax.Array:
+        replayed = optax.tree.cast(replayed, jnp.float32)
         squared_norm = optax.tree.vdot(replayed, replayed)
-        conflict = jnp.minimum(optax.tree.vdot(updates, replayed), 0)
-        scale = conflict / jnp.where(squared_norm > 0, squared_norm, 1.0)
-        return jax.tree.map(lambda g, r: (g - scale * r).astype(g.dtype), updates, replayed), state
+        conflict = jnp.minimum(optax.tree.vdot(grads, replayed), 0)
+        return -conflict / jnp.where(squared_norm > 0, squared_norm, 1.0)
 
-    return optax.GradientTransformationExtraArgs(init, update)
+    return adding_replayed("agem", weight)

@@ -32,6 +32,13 @@ def replay_mixing(weight: float | jax.Array = 1.0) -> optax.GradientTransformati
     Reference:
         Chaudhry et al., On Tiny Episodic Memories in Continual Learning, 2019.
     """
+    return adding_replayed("replay_mixing", lambda grads, replayed: weight)
+
+
+def adding_replayed(
+    name: str, weight: Callable[[optax.Updates, optax.Updates], Any]
+) -> optax.GradientTransformationExtraArgs:
+    """g + weight(g, r) * r, where r is the gradient on a batch from memory."""
 
     def init(params: optax.Params) -> optax.EmptyState:
         return optax.EmptyState()
@@ -48,10 +55,11 @@ def replay_mixing(weight: float | jax.Array = 1.0) -> optax.GradientTransformati
             return updates, state
         if params is None:
             raise ValueError(
-                "replay_mixing needs the parameters: "
+                f"{name} needs the parameters: "
                 "call update(grads, state, params, replay_grad_fn=replay_grad_fn)."
             )
         replayed = replay_grad_fn(params)
-        return jax.tree.map(lambda g, r: (g + weight * r).astype(g.dtype), updates, replayed), state
+        factor = weight(updates, replayed)
+        return jax.tree.map(lambda g, r: (g + factor * r).astype(g.dtype), updates, replayed), state
 
     return optax.GradientTransformationExtraArgs(init, update)

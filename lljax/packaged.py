@@ -1,0 +1,29 @@
+"""The gin configs that come with lljax. Listing them loads nothing heavy."""
+
+import itertools
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the configs inside the package, and a checkout beside it.
+PACKAGED = next(
+    folder / "gin_configs"
+    for folder in (_PACKAGE, _PACKAGE.parent)
+    if (folder / "gin_configs").is_dir()
+)
+
+
+def names() -> list[str]:
+    """As `--gin_file` takes them."""
+    return sorted(path.relative_to(PACKAGED).as_posix() for path in PACKAGED.rglob("*.gin"))
+
+
+def is_whole(name: str) -> bool:
+    """Whether it runs alone, and is no overlay."""
+    return "/" not in name.removeprefix("small/") and name != "smoke.gin"
+
+
+def purpose(name: str) -> str:
+    """The comment that it opens with."""
+    lines = (PACKAGED / name).read_text("utf-8").splitlines()
+    opening = itertools.takewhile(lambda line: line.startswith("# "), lines)
+    return " ".join(line.removeprefix("# ") for line in opening)
