@@ -19,8 +19,11 @@ def main() -> None:
         experiment, _ = config.load_experiment(
             flags.gin_file, flags.gin_bindings, flags.gin_search_paths
         )
-        corpora = experiment.study.corpora.load().corpora
-        print(f"Prepared {sum(len(corpus.documents) for corpus in corpora):,} documents.")
+        if source := getattr(experiment.study, "corpora", None):
+            documents = sum(len(corpus.documents) for corpus in source.load().corpora)
+            print(f"Prepared {documents:,} documents.")
+        elif source := getattr(experiment.study, "tasks", None):
+            print(f"Prepared {source.load().name}.")
 
 
 if __name__ == "__main__":

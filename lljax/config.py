@@ -6,6 +6,7 @@ import difflib
 import functools
 import importlib.util  # noqa: F401  (gin uses it without importing it)
 import inspect
+import itertools
 import os
 import re
 import tokenize
@@ -23,6 +24,7 @@ from lljax.flags import Override
 from lljax.packaged import PACKAGED
 
 _MACRO_DEFINITION = re.compile(r"^(\w+) *=", re.MULTILINE)
+_STATEMENT = re.compile(r"^(?:\w+/)*(?:lljax\.)?(\w+)[\w.]* *=(.*(?:\n .*)*)", re.MULTILINE)
 _PLAIN = {int: "a whole number", float: "a number", str: "quoted text", bool: "True or False"}
 
 _search_paths: list[Path] = []
@@ -41,12 +43,14 @@ def load_experiment(
         for binding in bindings:
             gin.parse_config(_statement(*binding) if isinstance(binding, Override) else binding)
         text = gin.config_str()
-        _check_macros(text)
         require(
             "Experiment.study" in text,
             "These gin files are only overlays. Give a whole config first, such as "
             "--gin_file=dsi_pp_demo.gin.",
         )
+        included = (re.findall(r"include ['\"](.+)['\"]", str(each)) for each in bindings)
+        _check_overlays(text, [*files, *itertools.chain(*included)])
+        _check_macros(text)
         return gin.get_configurable("lljax.Experiment")(), text
 
 
@@ -125,6 +129,23 @@ def _check_macros(config: str) -> None:
         raise UserError(f"No config uses the macro {name}.{_hint(name, known | used)}")
     for name in sorted(used - defined):
         raise UserError(f"The macro {name} is used but not set.{_hint(name, defined)}")
+
+
+def _check_overlays(config: str, files: Sequence[str]) -> None:
+    """Refuses a packaged method or starting point that sets nothing which the experiment reads."""
+    statements, read = _STATEMENT.findall(_code(config)), ["Experiment"]
+    for name in read:  # It grows on the way.
+        values = " ".join(value for target, value in statements if target == name)
+        read += set(re.findall(r"[@%](?:\w+/)*(?:lljax\.)?(\w+)", values)).difference(read)
+    for file in map(os.fspath, files):
+        if file.startswith(("methods/", "init/", "models/")) and _find(file) == PACKAGED / file:
+            targets = {target for target, _ in _STATEMENT.findall(_find(file).read_text("utf-8"))}
+            # An initialization turns PRETRAINED off as well, which alone is not what was asked for.
+            targets = targets - {"PRETRAINED"} or targets
+            require(
+                not targets or targets.intersection(read),
+                f"{file} is for another kind of study, and would do nothing here. Leave it out.",
+            )
 
 
 def _macros(config: str) -> set[str]:

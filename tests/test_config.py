@@ -98,11 +98,14 @@ def test_methods_compose_with_sam_and_ewc(overlay, name):
         ("own_tasks.gin", "dsi_genmem", r"is not set.*do not mix"),
         ("own_tasks.gin", "mbpa", "method for streams"),
         ("own_stream.gin", "dsi_new_only", "no method for a stream"),
+        ("own_pruning.gin", "sam", "would do nothing"),
+        ("own_pruning.gin", "init/meta", "would do nothing"),
+        ("crammed_bert.gin", "tartan_sama", "would do nothing"),
     ],
 )
 def test_a_method_of_another_study_is_refused(base, overlay, message):
     with pytest.raises(UserError, match=message):
-        load(f"--gin_file=methods/{overlay}.gin", base=base)
+        load(f"--gin_file={'' if '/' in overlay else 'methods/'}{overlay}.gin", base=base)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Unlabelled text, for pre-training."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,10 @@ import numpy as np
 from etils import epath
 
 from lljax.data import formats
+from lljax.data.tasks.images import files_in
 from lljax.errors import require
+
+logger = logging.getLogger(__name__)
 
 _PLAIN = (".txt", ".md", ".tokens", ".raw")
 
@@ -30,15 +34,17 @@ class TextFiles:
     column: str = "text"
 
     def texts(self) -> Iterator[str]:
-        require(self.path, "Set DATA_DIR, or TextFiles.path, to a text file or a folder of them.")
-        root, kinds = (
-            Path(str(self.path)).expanduser(),
-            _PLAIN + formats.JSON_LINES + formats.TABLES,
+        require(
+            self.path, "Set DATA_DIR, or DOMAIN_TEXT for dapt, to a text file or a folder of them."
         )
+        root = Path(str(self.path)).expanduser()
+        kinds = _PLAIN + formats.JSON_LINES + formats.TABLES
         require(root.exists(), f"{root} does not exist.")
-        found = sorted(root.rglob("[!.]*")) if root.is_dir() else [root]
-        files = [epath.Path(f) for f in found if f.is_file() and formats.suffix(f) in kinds]
+        found = files_in(root) if root.is_dir() else [root]
+        files = [epath.Path(f) for f in found if formats.suffix(f) in kinds]
         require(files, f"{root} has no text. A file's name should end in {', '.join(kinds)}.")
+        if others := len(found) - len(files):
+            logger.warning("Left out: %s files whose names do not end as text does", f"{others:,}")
         for file in files:
             if formats.suffix(file) in _PLAIN:
                 yield from filter(None, map(str.strip, formats.read_lines(file)))

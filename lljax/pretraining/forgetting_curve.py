@@ -129,6 +129,7 @@ class ForgettingCurve:
 
         names = ("seed", "learning_rate", "batch_size", "inject_at", "points")
         inputs = {name: getattr(self, name) for name in names} | {"model": model, "start": start}
+        inputs |= {"steps": steps}  # They place the injection and the scorings.
         inputs |= {"data": [*map(describe_rows, (train, special))], "sam_rho": self.sam_rho or None}
         curve = notes_in(run.fit(_STAGE, "pretrain", inputs, Budget(total), make))["curve"].tolist()
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from scipy.special import softmax
 
 from lljax.continual.classifier import is_trained
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require_choice, require_positive
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.pretraining.pruning_trainer import Trainer
@@ -65,7 +65,6 @@ class SamaPruning:
 
     def scores(self, trainer: Trainer) -> Artifact:
         meta_data = getattr(trainer.task, self.meta_split)
-        require(len(meta_data.labels), f"{trainer.task.name} has no dev data for the meta loss.")
         ends = set(_epoch_ends(trainer, self.epochs)[-self.last_epochs :])
 
         def add(_: int, params: Params, notes: Rows) -> Rows:
@@ -113,12 +112,14 @@ class EarlyScores:
                 lambda row: optax.tree.norm(_trained(gradient(params["base"], row))), rows
             )
 
+        def error_norms(params: Params, rows: Any) -> jax.Array:
+            shares = jax.nn.softmax(trainer.logits(params, rows))
+            return jnp.linalg.norm(shares - jax.nn.one_hot(rows["labels"], shares.shape[1]), axis=1)
+
         def norms(model: Artifact) -> np.ndarray:
-            if self.name == "grand":
-                return trainer.apply(gradient_norms, model.load())
-            errors = softmax(trainer.apply(trainer.logits, model.load()), 1)
-            errors[np.arange(trainer.size), trainer.labels] -= 1
-            return np.linalg.norm(errors, axis=1)
+            return trainer.apply(
+                gradient_norms if self.name == "grand" else error_norms, model.load()
+            )
 
         return _commit(trainer, self, models, lambda: np.mean([*map(norms, models)], 0))
 
@@ -138,7 +139,7 @@ class ForgettingEvents:
 
     def scores(self, trainer: Trainer) -> Artifact:
         def look(_: int, params: Params, notes: Rows) -> Rows:
-            right = trainer.apply(trainer.logits, params).argmax(1) == trainer.labels
+            right = trainer.apply(trainer.is_right, params)
             events = notes["events"] + (notes["right"] & ~right)
             return {"right": right, "ever": notes["ever"] | right, "events": events}
 
@@ -173,13 +174,14 @@ class DynaMs:
         """The model, and the scores by which its last round was chosen."""
         steps, batches = trainer.steps(trainer.study.epochs, size), _Chosen(trainer, phase, size)
 
-        def choose(_: int, params: Params, notes: Rows) -> Rows:
-            head = trainer.run.partitioner.fetch(params["base"]["head"]["rows"])
-            return {"scores": -margins(trainer.apply(trainer.logits, params), head)}
+        def nearness(params: Params, rows: Any) -> jax.Array:
+            return -margins(trainer.logits(params, rows), params["base"]["head"]["rows"])
 
-        scores = np.random.default_rng(seed_for(trainer.study.seed, phase)).random(
-            trainer.size, "f4"
-        )
+        def choose(_: int, params: Params, notes: Rows) -> Rows:
+            return {"scores": trainer.apply(nearness, params)}
+
+        generator = np.random.default_rng(seed_for(trainer.study.seed, phase))
+        scores = generator.random(trainer.size, "f4")
         pauses = range(every := math.ceil(steps / self.rounds), steps, every)
         watcher = Watcher({"scores": scores}, pauses, choose, batches.follow)
         inputs = {"pruner": self, "size": size}
@@ -188,11 +190,11 @@ class DynaMs:
         return model, last
 
 
-def margins(logits: np.ndarray, head: np.ndarray) -> np.ndarray:
+def margins(logits: jax.Array, head: jax.Array) -> jax.Array:
     """The distance of each example's features to the boundary between its two likeliest classes."""
-    second, first = logits.argsort(1)[:, -2:].T
-    gaps = np.diff(np.sort(logits, 1)[:, -2:])[:, 0]
-    return gaps / np.linalg.norm(head[first] - head[second], axis=1)
+    best, classes = jax.lax.top_k(logits, 2)
+    normals = head[classes[:, 0]] - head[classes[:, 1]]
+    return (best[:, 0] - best[:, 1]) / jnp.linalg.norm(normals, axis=1)
 
 
 def highest(scores: np.ndarray, size: int) -> np.ndarray:

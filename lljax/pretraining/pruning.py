@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from lljax.data.formats import no_formula
 from lljax.data.tasks import Benchmark, Task, TaskSource
 from lljax.errors import UserError, require, require_choice, require_positive
 from lljax.metrics import summarize
+from lljax.models.pretrained import TINY
 from lljax.pretraining.one_task import only_task
 from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
 from lljax.pretraining.pruning_trainer import Trainer
@@ -71,7 +73,9 @@ class PruningStudy:
         require(0 <= (self.least_area or 0) <= 1, "PruningStudy.least_area is from 0 to 1.")
         require(self.shift >= 0, "PruningStudy.shift cannot be negative.")
         require(
-            self.ratios and all(type(r) in (int, float) and 0 <= r < 1 for r in self.ratios),
+            isinstance(self.ratios, list | tuple)
+            and self.ratios
+            and all(type(r) in (int, float) and 0 <= r < 1 for r in self.ratios),
             f"The pruning ratios must be a list of shares from 0 to below 1, not {self.ratios}.",
         )
         require(
@@ -129,7 +133,7 @@ class PruningStudy:
             fit = trainer.make_fit(1, batches, **way)
             yield from fit_programs("Search", fit, partitioner, (trainer.weights, *rows))
         fit = trainer.make_fit(1, batches)
-        yield from fit_programs("Training", fit, partitioner, (trainer.logits, *rows))
+        yield from fit_programs("Training", fit, partitioner, (trainer.is_right, *rows))
 
     def _prepare(self, run: Run) -> Trainer:
         run.partitioner.check_batch_size(self.batch_size)
@@ -138,10 +142,23 @@ class PruningStudy:
             task.kind == "images" or not (self.shift or self.least_area),
             "Only images can have a PruningStudy.shift or least_area.",
         )
+        require(
+            len(task.dev.labels) or getattr(self.pruner, "meta_split", "") != "dev",
+            f"{task.name} has no dev data for SAMA's meta loss. Add some, or raise its dev_share.",
+        )
+        for id_, times in Counter(() if task.ids is None else task.ids.tolist()).most_common(1):
+            require(
+                times == 1,
+                f"In {task.name}, {times} examples have the id {id_!r}. Make them differ.",
+            )
         size, classes = _kept(len(task.train.labels), max(self.ratios)), len(task.classes)
         require(
             size >= classes,
             f"Pruning {max(self.ratios):.0%} leaves {size} examples for {classes} classes.",
+        )
+        require(
+            task.kind != "text" or data_kind(self.model) == "text" or self.model == TINY,
+            f"{task.name} has text. Give --gin_file=own_text_pruning.gin, or set MODEL to a BERT.",
         )
         return Trainer(self, run, task, load_backbone(self, [task]))
 
@@ -155,15 +172,15 @@ class PruningStudy:
         assert scores
         values = scores.load()["scores"]
         kept = highest(values, size)
-        trainer.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
-        if model:
-            return model
         for label in np.setdiff1d(trainer.labels, trainer.labels[kept]):
             raise UserError(
                 f"Pruning {_percent(ratio)}% by {self.pruner.name} leaves no example of the class "
-                f"{trainer.task.classes[label]!r}. Take that ratio out of RATIOS. The scores are "
-                f"kept, in {trainer.run.folder / 'scores.csv'}."
+                f"{trainer.task.classes[label]!r}. Take that ratio out of RATIOS."
+                " The work so far is kept."
             )
+        trainer.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
+        if model:
+            return model
         inputs, steps = {"scores": scores, "size": size}, trainer.steps(self.epochs, size)
         return trainer.fit(phase, inputs, steps, functools.partial(trainer.batches, phase, kept))
 
@@ -176,10 +193,7 @@ def _accuracies(trainer: Trainer, model: Artifact) -> dict[str, float]:
 
     def compute() -> dict[str, float]:
         params = {"base": model.load()["base"]}
-        predicted = {
-            split: trainer.apply(trainer.logits, params, split).argmax(1) for split in splits
-        }
-        return {s: 100 * float(np.mean(each == splits[s].labels)) for s, each in predicted.items()}
+        return {s: 100 * float(trainer.apply(trainer.is_right, params, s).mean()) for s in splits}
 
     phase = f"{model.folder.name}_accuracy"
     return trainer.run.map(task.name, phase, {"model": model} | splits, compute).load()

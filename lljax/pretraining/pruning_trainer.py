@@ -76,6 +76,9 @@ class Trainer:
     def logits(self, params: Params, rows: Any) -> jax.Array:
         return self.classifier.logits(params["base"], rows)
 
+    def is_right(self, params: Params, rows: Any) -> jax.Array:
+        return self.logits(params, rows).argmax(1) == rows["labels"]
+
     def weights(self, params: Params, rows: Any) -> jax.Array:
         logits = self.logits(params, rows)
         return weigh(params["meta"], label_losses(logits, rows), entropy(logits))
@@ -88,6 +91,7 @@ class Trainer:
         self, phase: str, inputs: dict[str, Any], steps: int, batches: Callable[[], Any], **way: Any
     ) -> Artifact:
         """Trains from the first weights, at a rate that falls to zero. `way` is for `make_fit`."""
+        inputs = inputs | {"steps": steps}  # They set the schedule and the pauses.
         budget = Budget(steps, decay=not way.get("reweighting"))
         return self.run.fit(
             self.task.name,

@@ -4,6 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 TEXTS = [
     "two  spaces",
@@ -91,3 +94,12 @@ def test_a_missing_or_circular_include_is_refused_before_any_call(cloud):
     (cloud.desk / "b.gin").write_text("include 'a.gin'\n")
     assert "includes itself" in cloud.launch("run", "nq", "--", "--gin_file=a.gin", status=2)
     assert cloud.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("config", "said"), [("own_pruning", "Prepared generated"), ("crammed_bert", "")]
+)
+def test_other_studies_are_prepared_too(start_python, config, said):
+    script = Path(__file__).parents[2] / "launch/prepare.py"
+    process = start_python(script, f"--gin_file={config}.gin", "--gin_file=smoke.gin")
+    assert process.wait() == 0 and said in process.output(), process.output()

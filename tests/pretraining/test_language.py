@@ -86,11 +86,13 @@ def test_the_special_batch_is_trained_on_once():
     assert seen[3:5] == [[1, 2, 3, 4], [5, 6, 7, 8]] and np.count_nonzero(seen) == 8
 
 
-def test_a_curve_rises_as_the_text_is_learnt_and_resumes_exactly(whole_and_resumed):
+def test_a_curve_rises_as_the_text_is_learnt_and_resumes_exactly(whole_and_resumed, train):
     results = whole_and_resumed(CURVE, "special batch/pretrain", 150)
     memorisation, loss = (dict(plot["values"][0]) for plot in results["plots"])
     assert memorisation[0] < 20 and memorisation[302] > 50 and loss[302] < loss[0] / 2
     assert results["metrics"]["memorisation@after"]["average"] == memorisation[152]
+    with pytest.raises(UserError, match="steps: was 300, is now 400"):
+        train(replace(CURVE, steps=400))
 
 
 def test_metainit_and_sam_change_the_curve(train, load):
@@ -122,6 +124,8 @@ def test_tartan_of_no_weight_is_finetuning_and_dapt_is_not(train, load):
 def test_a_corpus_shorter_than_a_batch_is_refused(train, tmp_path):
     (tmp_path / "a.TXT.gz").write_bytes(gzip.compress("\ufeffone\r\n\r\ntwo\n".encode()))
     (tmp_path / "b.csv").write_text("Id;Text\n1;three\n")
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    (tmp_path / ".ipynb_checkpoints/a.txt").write_text("one")
     corpus = TextFiles(str(tmp_path))
     assert [*corpus.texts()] == ["one", "two", "three"]
     for study in (

@@ -10,6 +10,7 @@ from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.errors import UserError
 from lljax.pretraining.augmentation import cropped, shifted
 from lljax.pretraining.pruners import margins
+from lljax.training import Run
 
 TASKS = GeneratedTasks(tasks=1, classes=4, examples=50)
 SAMA = pretraining.SamaPruning(pretraining.Reweighting(learning_rate=0.01), 10, meta_split="dev")
@@ -96,7 +97,7 @@ def test_a_crop_is_a_box_within_the_image_of_at_least_the_area():
 
 def test_a_margin_is_the_distance_to_the_nearest_boundary():
     head = np.array([[2.0, 0], [-2, 0], [0, -9]])
-    assert margins(np.array([[0.5, 7]]) @ head.T, head) == pytest.approx([0.5])
+    assert margins(np.array([[0.5, 7]]) @ head.T, head).tolist() == pytest.approx([0.5])
 
 
 def test_own_text_keeps_its_ids_and_an_emptied_class_is_named(train, tmp_path):
@@ -112,3 +113,19 @@ def test_own_text_keeps_its_ids_and_an_emptied_class_is_named(train, tmp_path):
     assert len(rows) == 28 and rows[0]["id"].startswith("'=0") and rows[-1]["id"] == "007"
     with pytest.raises(UserError, match="leaves 0 examples for 2 classes"):
         train(replace(study, ratios=[0.99]))
+
+
+def test_ids_that_are_missing_are_lines_and_equal_ones_are_refused(tmp_path):
+    (folder := tmp_path / "mail").mkdir()
+    lines = [
+        f'{{"id": {id_}, "text": "a", "label": {n % 2}}}'
+        for n, id_ in enumerate(["null", "NaN", 5, 5])
+    ]
+    for split in ("train", "test"):
+        (folder / f"{split}.jsonl").write_text("\n".join(lines))
+    tasks = OwnTasks(str(tmp_path))
+    assert tasks.load().tasks[0].ids.tolist() == ["line 1", "line 2", "5", "5"]
+    with pytest.raises(UserError, match="no dev data"):
+        replace(STUDY, tasks=tasks).check(Run(tmp_path))
+    with pytest.raises(UserError, match="2 examples have the id '5'"):
+        replace(STUDY, tasks=tasks, pruner=pretraining.RandomPruning()).check(Run(tmp_path))

@@ -43,10 +43,14 @@ def read_folders(
     return np.stack(images), labels
 
 
-def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """Those at any depth that are not hidden."""
     shown = (f for f in folder.rglob("*") if not any(map(_is_hidden, f.relative_to(folder).parts)))
-    files = sorted(file for file in shown if not file.is_dir())
+    return sorted(file for file in shown if not file.is_dir())
+
+
+def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]:
+    files = files_in(folder)
     images = [file for file in files if _SUFFIXES.fullmatch(file.suffix.lower())]
     if skipped is not None:
         skipped["files that are not images"] += len(files) - len(images)

@@ -1,5 +1,6 @@
 """A user's own tasks, a folder for each."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -68,7 +69,9 @@ class OwnTasks:
         """The inputs, their labels, and each one's file, id or line."""
         if path.is_dir():
             files = (file for each in images.folders_in(path) for file in images.image_files(each))
-            names = [file.relative_to(path).as_posix() for file in files]
+            names = [
+                os.fsencode(f.relative_to(path)).decode(errors="backslashreplace") for f in files
+            ]
             return *images.read_folders(path, self.image_size, skipped), names
         columns = [self.text_column, *filter(None, [self.pair_column])]
         texts, labels, ids = [], [], []
@@ -88,6 +91,7 @@ class OwnTasks:
                 continue
             texts.append(cells if self.pair_column else cells[0])
             labels.append(label)
-            key = next((value for name, value in row.fields.items() if name.lower() == "id"), "")
-            ids.append(str(key).strip() or f"line {row.line}")
+            key = next((value for name, value in row.fields.items() if name.lower() == "id"), None)
+            is_given = key is not None and key == key and str(key).strip()  # NaN is not itself.
+            ids.append(str(key).strip() if is_given else f"line {row.line}")
         return texts, labels, ids
