@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -38,6 +39,11 @@ def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
             return copy_here(as_path(name), patterns)
     if as_path(name).is_dir():
         return Path(as_path(name))
+    return _download(name, tuple(patterns), setting)
+
+
+@functools.cache  # So a sweep asks the hub once, and all its runs have one revision.
+def _download(name: str, patterns: tuple[str, ...], setting: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
