@@ -16,7 +16,7 @@ from lljax.training import Run  # noqa: E402
 from lljax.training.stepper import Stepper  # noqa: E402
 
 case, way = sys.argv[1:]
-model, shape = ("mlp", (28, 28)) if case == "mlp" else ("microsoft/resnet-18", (32, 32, 3))
+model, shape = ("mlp", (28, 28)) if case == "mlp" else ("timm/resnet18.a1_in1k", (32, 32, 3))
 examples = (
     np.random.default_rng(0).integers(256, size=(3200, *shape), dtype="u1"),
     [*range(10)] * 320,

@@ -24,7 +24,7 @@ from lljax.models.files import fetch, reading
 from lljax.models.mlp import MlpConfig
 from lljax.models.pretrained import TINY
 from lljax.models.pretrained_bert import BERT_KINDS, PretrainedBert, load_bert
-from lljax.models.pretrained_resnet import load_resnet
+from lljax.models.pretrained_resnet import TIMM_RESNETS, load_resnet
 from lljax.models.resnet import ResNetConfig
 from lljax.models.t5 import EOS
 from lljax.training import trees
@@ -123,7 +123,9 @@ def _kind(model: str, data: str) -> str:
         return MLP if model == MLP else "t5"
     folder = fetch(model, ["config.json"])
     with reading(f"the config.json in {folder}"):
-        kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
+        settings = json.loads((folder / "config.json").read_bytes())
+        kind = settings.get("model_type") or settings.get("architecture")
+        kind = "resnet" if kind in TIMM_RESNETS else kind
     kinds = ("resnet", "t5", *BERT_KINDS)
     require(kind in kinds, f"{model} is a {kind!r}. A classifier is one of {', '.join(kinds)}.")
     return kind

@@ -1,8 +1,9 @@
-"""A ResNet with its weights, from files in the layout of transformers' `ResNetModel`."""
+"""A ResNet with its weights, from files in the layout of transformers or of timm."""
 
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,23 @@ _SPELLINGS = {
     r"scale$": "weight",
     r"(mean|var)$": r"running_\1",
 }
+_TIMM_SPELLINGS: dict[str, Any] = {
+    r"^stem": "layers_0",
+    r"^block_(\d+)_": lambda found: f"layer{int(found[1]) + 1}.",
+    r"layers_(\d+)\.kernel": lambda found: f"conv{int(found[1]) + 1}.weight",
+    r"layers_(\d+)\.norm": lambda found: f"bn{int(found[1]) + 1}",
+    r"shortcut\.kernel": "downsample.0.weight",
+    r"shortcut\.norm": "downsample.1",
+    r"scale$": "weight",
+    r"(mean|var)$": r"running_\1",
+}
+_WIDE = (256, 512, 1024, 2048)
+TIMM_RESNETS = {
+    "resnet18": ResNetConfig(),
+    "resnet34": ResNetConfig((3, 4, 6, 3)),
+    "resnet50": ResNetConfig((3, 4, 6, 3), _WIDE, bottleneck=True),
+    "resnet101": ResNetConfig((3, 4, 23, 3), _WIDE, bottleneck=True),
+}
 
 
 def load_resnet(
@@ -41,6 +59,10 @@ def load_resnet(
     folder = fetch(name, ["config.json", "model.safetensors"])
     with reading(f"the config.json in {folder}"):
         settings = json.loads((folder / "config.json").read_bytes())
+        if known := TIMM_RESNETS.get(settings.get("architecture")):
+            return replace(known, dtype=dtype), partial(
+                _read_params, folder, known, _TIMM_SPELLINGS
+            )
         for key, value in _ASSUMED.items():
             require(
                 settings.get(key, value) == value,
@@ -53,17 +75,17 @@ def load_resnet(
             settings["layer_type"] == "bottleneck",
             dtype=dtype,
         )
-    return config, partial(_read_params, folder, config)
+    return config, partial(_read_params, folder, config, _SPELLINGS)
 
 
-def _read_params(folder: Path, config: ResNetConfig) -> dict[str, Any]:
+def _read_params(folder: Path, config: ResNetConfig, spellings: dict[str, Any]) -> dict[str, Any]:
     with reading(f"the weights in {folder}", "It needs a whole model.safetensors."):
         stored = load_file(folder / "model.safetensors")
     stored = {name.removeprefix("resnet."): value for name, value in stored.items()}
     params = {}
     for path, ours in traverse_util.flatten_dict(parameter_shapes(ResNet, config), sep=".").items():
         name = path
-        for pattern, theirs in _SPELLINGS.items():
+        for pattern, theirs in spellings.items():
             name = re.sub(pattern, theirs, name)
         value = stored.get(name, np.zeros(0))
         value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value

@@ -1,12 +1,15 @@
 """Records what transformers' PyTorch encoders and ResNets compute, so that the tests need no torch.
 
-Run it in an environment with torch and transformers.
+Run it in an environment with torch, torchvision and transformers.
 """
 
 from pathlib import Path
 
 import numpy as np
 import torch
+import torchvision
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from transformers import AutoModel, AutoTokenizer
 
 ENCODERS = [
@@ -14,7 +17,7 @@ ENCODERS = [
     "FacebookAI/roberta-base",
     "google/bert_uncased_L-2_H-128_A-2",
 ]
-RESNETS = ["microsoft/resnet-18", "microsoft/resnet-50"]
+RESNETS = ["timm/resnet18.a1_in1k", "microsoft/resnet-50"]
 PAIRS = [["Who built the Lighthouse?", "It was built of granite in 1854. " * 9], ["Café", "Tea"]]
 
 
@@ -31,13 +34,25 @@ def encoder(name):
     }
 
 
+def pooled(name):
+    """A module from images to features. timm's ResNet-18 is torchvision's."""
+    if not name.startswith("timm/"):
+        model = AutoModel.from_pretrained(name)
+        model.register_forward_hook(lambda _, __, outputs: outputs.pooler_output.flatten(1))
+        return model
+    model = torchvision.models.resnet18()
+    model.load_state_dict(load_file(hf_hub_download(name, "model.safetensors")))
+    model.fc = torch.nn.Identity()
+    return model
+
+
 def resnet(name):
     """In float64, since 53 normalisations over a small batch magnify float32's rounding."""
-    model, found = AutoModel.from_pretrained(name).double(), {}
+    model, found = pooled(name).double(), {}
     for key, side in [("eval_32", 32), ("eval_45", 45), ("train", 45)]:
         images = np.float32(np.random.default_rng(side).normal(size=(8, side, side, 3)))
         outputs = model.train(key == "train")(torch.tensor(images).double().permute(0, 3, 1, 2))
-        found[key] = outputs.pooler_output[:2, ::8, 0, 0].float().numpy()
+        found[key] = outputs[:2, ::8].float().numpy()
     return found
 
 

@@ -42,7 +42,7 @@ def test_encoders_on_pairs(name):
     )
 
 
-@pytest.mark.parametrize("name", ["microsoft/resnet-18", "microsoft/resnet-50"])
+@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "microsoft/resnet-50"])
 def test_resnets(name):
     config, load_params = load_resnet(name)
     run, params = jax.jit(lambda params, *args: bind(ResNet, config, params)(*args)), load_params()
