@@ -78,12 +78,11 @@ def read_training_queries(source: epath.PathLike) -> dict[str, list[str]]:
 
 def read_queries(source: epath.PathLike) -> dict[str, str]:
     """Queries by id: rows with an `id` and a `text` or `query`, or lines, numbered from 1."""
-    path, queries = epath.Path(source).expanduser(), dict[str, str]()
+    path = epath.Path(source).expanduser()
     if formats.suffix(path) in formats.JSON_LINES + formats.TABLES:
         queries = _read_query_rows(path)
     else:
-        lines = enumerate(formats.read_lines(path), 1)
-        queries = {str(number): line.strip() for number, line in lines if line.strip()}
+        queries = {str(number): line for number, line in formats.filled_lines(path)}
     require(queries, f"{source} has no queries.")
     return queries
 

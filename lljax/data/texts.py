@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 
 from lljax.data import formats
-from lljax.data.tasks.images import files_in
+from lljax.data.listing import files_in
 from lljax.errors import require
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class TextFiles:
             logger.warning("Left out: %s files whose names do not end as text does", f"{others:,}")
         for file in files:
             if formats.suffix(file) in _PLAIN:
-                yield from filter(None, map(str.strip, formats.read_lines(file)))
+                yield from (line for _, line in formats.filled_lines(file))
             else:
                 rows = formats.read_rows(file, [self.column])
                 yield from filter(None, (row.text(row.named(self.column)) for row in rows))

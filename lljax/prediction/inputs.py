@@ -38,9 +38,7 @@ def read(path: epath.Path, run: Any, columns: Sequence[str]) -> Tagged:
 
 def _texts(path: epath.Path, columns: Sequence[str]) -> Tagged:
     if formats.suffix(path) == ".txt":
-        lines = {
-            n: line.strip() for n, line in enumerate(formats.read_lines(path), 1) if line.strip()
-        }
+        lines = dict(formats.filled_lines(path))
         return [{"line": number} for number in lines], [*lines.values()]
     tags, texts = [], []
     for row in formats.read_rows(path, columns):

@@ -29,7 +29,7 @@ def table(path):
 
 @pytest.mark.parametrize("chunk_bytes", [1, 2, 3, 7, 1000])
 def test_lines_do_not_depend_on_where_chunks_end(write, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(formats, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(formats.lines, "_CHUNK_BYTES", chunk_bytes)
     lines = ["é日本\r\n", "\n", "a\u2028b\r", "last"]
     data = "".join(lines).encode("utf-8-sig")
     assert list(formats.read_lines(write(data))) == lines
@@ -57,8 +57,8 @@ def test_missing_file(tmp_path):
 
 
 def test_a_long_line_is_refused_before_its_end_is_read(write, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_LINE_BYTES", 1 << 20)
-    monkeypatch.setattr(formats, "_CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr(formats.lines, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(formats.lines, "_CHUNK_BYTES", 1 << 18)
     cut_off = gzip.compress(b"ok\n" + b"x" * (4 << 20))[:-9]
     with pytest.raises(UserError, match="line 2: longer than 1 MiB"):
         list(formats.read_lines(write(cut_off, "a.gz")))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lljax.data import formats
-from lljax.data.tasks.images import folders_in
+from lljax.data.listing import folders_in
 from lljax.errors import require
 
 _SPLITS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}

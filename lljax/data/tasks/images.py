@@ -7,19 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from lljax.data.tasks.task import in_natural_order
+from lljax.data.listing import files_in, folders_in
 from lljax.errors import UserError, require
 
 # Those that Pillow cannot read are listed too, so that they are not passed over.
 _SUFFIXES = re.compile(
     r"\.(a?png|avif|bmp|cr[23]|dcm|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|p[bgnp]m|tiff?|webp)"
 )
-
-
-def folders_in(folder: Path) -> list[Path]:
-    """Those that are not hidden, nor the leavings of an archive or of Python."""
-    names = (path.name for path in folder.iterdir() if path.is_dir())
-    return [folder / name for name in in_natural_order(names) if not _is_hidden(name)]
 
 
 def read_folders(
@@ -41,12 +35,6 @@ def read_folders(
     require(images, f"{folder} has no images. Give it a folder of them for each class.")
     skipped["files outside a class's folder"] += sum(f.is_file() for f in folder.glob("[!.]*"))
     return np.stack(images), labels
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Those at any depth that are not hidden."""
-    shown = (f for f in folder.rglob("*") if not any(map(_is_hidden, f.relative_to(folder).parts)))
-    return sorted(file for file in shown if not file.is_dir())
 
 
 def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]:
@@ -79,10 +67,6 @@ def reshaped(images: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
         image.convert(mode).resize(shape[1::-1], Image.Resampling.BILINEAR) for image in each
     ]
     return np.array(resized).reshape(-1, *shape)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__")
 
 
 def _read(file: Path, side: int) -> np.ndarray:

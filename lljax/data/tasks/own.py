@@ -11,6 +11,7 @@ from typing import Any
 from etils import epath
 
 from lljax.data import formats
+from lljax.data.listing import folders_in
 from lljax.data.tasks import images
 from lljax.data.tasks.folders import find_splits
 from lljax.data.tasks.task import Benchmark, Task, in_order
@@ -68,7 +69,7 @@ class OwnTasks:
     def _read(self, path: Path, skipped: Counter[str]) -> Any:
         """The inputs, their labels, and each one's file, id or line."""
         if path.is_dir():
-            files = (file for each in images.folders_in(path) for file in images.image_files(each))
+            files = (file for each in folders_in(path) for file in images.image_files(each))
             names = [
                 os.fsencode(f.relative_to(path)).decode(errors="backslashreplace") for f in files
             ]
@@ -81,8 +82,7 @@ class OwnTasks:
                 skipped["rows with no text"] += 1
                 continue
             column = row.named(self.label_column)
-            value = row.fields.get(column)
-            label = str(value) if isinstance(value, bool) else row.text(column)
+            label = row.label(column)
             if _NO_VALUE.fullmatch(label):
                 problem = f'"{column}" is {label or "empty"}'
                 raise row.error(f"{problem}. Give it a label, or remove the line.")

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from lljax.data.listing import in_natural_order
 from lljax.data.sampling import shuffled_positions
 from lljax.data.tasks.stored_images import StoredImages
 from lljax.errors import UserError, require
@@ -223,13 +224,6 @@ def in_order(names: Sequence[str], order: int) -> list[str]:
 
 def order_count(tasks: int) -> int:
     return min(math.factorial(tasks), _MOST_ORDERS)
-
-
-def in_natural_order(names: Any) -> list[str]:
-    """Sorted so that task2 comes before task10."""
-    return sorted(
-        names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name.casefold()), name)
-    )
 
 
 def as_inputs(inputs: Any, where: str) -> np.ndarray:

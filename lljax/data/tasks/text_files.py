@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from lljax.data import formats
 from lljax.data.formats import Record
 from lljax.data.tasks.public import Splits, examples_of
 from lljax.data.tasks.task import Examples
-from lljax.errors import UserError, require
+from lljax.errors import require
 
 # Each example's one or two texts, and its label as the file spells it.
 Rows = Iterator[tuple[Sequence[str], str, Record]]
@@ -85,20 +84,14 @@ def class_then_fields(path: epath.Path) -> Rows:
 
 
 def text_then_label(path: epath.Path) -> Rows:
-    for number, line in enumerate(formats.read_lines(path), 1):
-        if line.strip():
-            text, _, label = line.strip().rpartition(";")
-            yield [text], label, Record(path, number, {})
+    for number, line in formats.filled_lines(path):
+        text, _, label = line.rpartition(";")
+        yield [text], label, Record(path, number, {})
 
 
 def recast_pairs(path: epath.Path) -> Rows:
     """The one JSON list of a file of the Diverse NLI Collection."""
-    try:
-        items = enumerate(json.loads("".join(formats.read_lines(path))), 1)
-        records = [Record(path, number, dict(item)) for number, item in items]
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is not a JSON list of objects ({error}).") from None
-    return _named(records, ["context", "hypothesis", "label"])
+    return _named(formats.read_json(path), ["context", "hypothesis", "label"])
 
 
 def story_pairs(path: epath.Path) -> Rows:
@@ -123,6 +116,4 @@ def arguments(split: str) -> Callable[[epath.Path], Rows]:
 
 def _named(rows: Iterable[Record], names: Sequence[str]) -> Rows:
     for row in rows:
-        value = row.fields.get(names[-1])
-        label = str(value) if isinstance(value, bool) else row.text(names[-1])
-        yield [row.text(name) for name in names[:-1]], label, row
+        yield [row.text(name) for name in names[:-1]], row.label(names[-1]), row

@@ -1,0 +1,58 @@
+"""Streaming readers of JSON Lines and delimited tables, whose errors name the file and line."""
+
+import contextlib
+import csv
+import gzip
+import itertools
+import json
+import math
+import os
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from etils import epath
+
+from lljax.data.formats.lines import MAX_LINE_BYTES, filled_lines, find_file, read_lines, suffix
+from lljax.data.formats.objects import read_json, read_json_lines
+from lljax.data.formats.records import MissingColumnError, Record, excerpt, no_formula
+from lljax.data.formats.tables import read_tab_separated, read_table
+from lljax.errors import UserError
+
+__all__ = [
+    "JSON_LINES",
+    "MAX_LINE_BYTES",
+    "TABLES",
+    "MissingColumnError",
+    "Record",
+    "excerpt",
+    "filled_lines",
+    "find_file",
+    "no_formula",
+    "read_json",
+    "read_json_lines",
+    "read_lines",
+    "read_rows",
+    "read_tab_separated",
+    "read_table",
+    "suffix",
+]
+
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+TABLES = (".csv", ".tsv")
+
+
+def read_rows(
+    path: epath.Path, columns: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> Iterator[Record]:
+    """The records of JSON Lines or of a table with these `columns`, by the file's name."""
+    if suffix(path) in JSON_LINES:
+        return read_json_lines(path)
+    if suffix(path) in TABLES:
+        return read_table(path, [*dict.fromkeys(columns)], aliases=aliases)
+    raise UserError(
+        f"Cannot tell what kind of file {path} is. Its name should end in "
+        f"{', '.join(JSON_LINES + TABLES)}, and then .gz if it is gzipped."
+    )

@@ -1,0 +1,106 @@
+"""One line or row of a file, and errors that say where it is."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from etils import epath
+
+from lljax.errors import UserError
+
+
+class MissingColumnError(UserError):
+    """A table or a record lacks a name that was asked for."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """The named fields of one line or row, and where it is."""
+
+    path: epath.Path
+    line: int
+    fields: Mapping[str, Any]
+
+    def error(self, problem: str) -> UserError:
+        return error_at(self.path, self.line, problem)
+
+    def text(self, name: str, *, required: bool = True) -> str:
+        """A field as a string. Null is empty, and so is NaN, which pandas writes for it."""
+        if required and name not in self.fields:
+            found = excerpt(", ".join(self.fields))
+            problem = f'no field "{name}" among {found}. Add it, or rename one to it.'
+            raise error_at(self.path, self.line, problem, MissingColumnError)
+        value = self.fields.get(name)
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        if type(value) not in (str, int, float):
+            raise self.error(f'"{name}" is {excerpt(json.dumps(value))}. Make it a string.')
+        try:
+            str(value).encode()
+        except UnicodeEncodeError:
+            raise self.error(
+                f'"{name}" holds half of a surrogate pair (\\ud800 to \\udfff). Remove it.'
+            ) from None
+        return str(value).strip()
+
+    def label(self, name: str) -> str:
+        """As `text`, for a field that may also be true or false."""
+        value = self.fields.get(name)
+        return str(value) if isinstance(value, bool) else self.text(name)
+
+    def named(self, name: str) -> str:
+        """The field that `name` means, whatever its letter case and punctuation."""
+        alike = [field for field in self.fields if fold(field) == fold(name)]
+        if name not in alike and len(alike) > 1:
+            raise self.error(f'"{alike[0]}" and "{alike[1]}" could both be "{name}". Rename one.')
+        return name if name in alike or not alike else alike[0]
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        """Whether each of these fields holds its own name, as where two tables were joined."""
+        return all(fold(str(self.fields.get(self.named(name)))) == fold(name) for name in names)
+
+    def nested(self, name: str, kind: type) -> list[Any]:
+        """A field that is a list of strings or of objects."""
+        value = self.fields.get(name)
+        if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
+            items = "strings" if kind is str else "objects"
+            raise self.error(f'"{name}" is missing or is not a list of {items}. Make it one.')
+        return value
+
+    def id(self, name: str) -> str:
+        """A field that must not be empty, as a string."""
+        if not (value := self.text(name)):
+            raise self.error(f'"{name}" is empty. Give it an id, or remove the line.')
+        return value
+
+    def number(self, name: str) -> float:
+        """A field as a finite number."""
+        value = self.text(name)
+        with contextlib.suppress(ValueError):
+            if math.isfinite(number := float(value)):
+                return number
+        raise self.error(f'"{name}" is {excerpt(value)}. Write a plain number, such as 1 or 0.5.')
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def no_formula(text: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def excerpt(text: str) -> str:
+    text = text.strip()
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def error_at(
+    path: epath.Path, line: int, problem: str, kind: type[UserError] = UserError
+) -> UserError:
+    return kind(f"{path}, line {line}: {problem}")
