@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from etils import epath
-from flax import traverse_util
 from jax.tree_util import Partial
 
 from lljax.continual import bodies
@@ -102,7 +101,7 @@ class FinishedRun:
         return jax.lax.map(of, chunks).sum()
 
     def _sample(self, task: str) -> dict[str, dict[str, np.ndarray]]:
-        return traverse_util.unflatten_dict(self._load(task, "sample"), sep="/")
+        return self._load(task, "sample")
 
     def _load(self, stage: str, phase: str) -> Any:
         return Artifact(self.folder / "artifacts" / stage / phase, "").load()

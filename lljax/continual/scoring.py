@@ -9,7 +9,7 @@ from lljax.continual.learner import Learner
 from lljax.data import SPLITS
 from lljax.fingerprint import seed_for
 from lljax.metrics import classification_score, summarize
-from lljax.training import Artifact, Columns
+from lljax.training import Artifact
 from lljax.training.rows import count, sample
 from lljax.training.trees import Params
 
@@ -67,10 +67,10 @@ def keep_sample(learner: Learner, stage: int, size: int) -> None:
     name = learner.tasks[stage].name
 
     def compute() -> dict[str, Any]:
-        generator, kept = np.random.default_rng(seed_for(name, "sample")), Columns()
+        generator, kept = np.random.default_rng(seed_for(name, "sample")), {}
         for split in SPLITS:
             if count(rows := sample(learner.rows(stage, split), size, generator)):
-                kept |= {f"{split}/{key}": rows[key] for key in ("inputs", "labels")}
+                kept[split] = {key: rows[key] for key in ("inputs", "labels")}
         return kept
 
     inputs = {

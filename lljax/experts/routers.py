@@ -14,7 +14,7 @@ from lljax.memory import Rows
 from lljax.streams.network import Network
 from lljax.streams.predictors import first_rows
 from lljax.streams.stream import Stream
-from lljax.training import Artifact, Columns
+from lljax.training import Artifact
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class ClusterRouter:
                 rows = first_rows(stream.problem.rows(domain.train.sample(self.examples, seed)))
                 states = ByClusters.features(stream.runtime, rows["inputs"])
                 means = KMeans(min(self.clusters, len(states)), random_state=seed_for(seed) % 2**31)
-                return Columns(centroids=means.fit(states).cluster_centers_)
+                return {"centroids": means.fit(states).cluster_centers_}
 
             inputs = stream.lineage(None) | {"router": self, "data": domain.train}
             centroids.append(stream.run.map(domain.name, "clusters", inputs, compute))

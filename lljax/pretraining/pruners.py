@@ -18,7 +18,7 @@ from lljax.memory import Rows
 from lljax.pretraining.pruning_trainer import Trainer
 from lljax.pretraining.reweighting import Reweighting
 from lljax.pretraining.watcher import Watcher, notes_in
-from lljax.training import Artifact, Columns, trees
+from lljax.training import Artifact, trees
 from lljax.training.trees import Params
 
 
@@ -229,4 +229,4 @@ def _commit(
     trainer: Trainer, pruner: Any, models: list[Artifact], scores: Any, phase: str = "scores"
 ) -> Artifact:
     inputs = {"pruner": pruner, "models": models, "size": trainer.size, "seed": trainer.study.seed}
-    return trainer.run.map(trainer.task.name, phase, inputs, lambda: Columns(scores=scores()))
+    return trainer.run.map(trainer.task.name, phase, inputs, lambda: {"scores": scores()})

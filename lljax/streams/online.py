@@ -26,7 +26,7 @@ from lljax.streams.network import SpanNetwork
 from lljax.streams.predictors import Adapting, Plain, Predictor
 from lljax.streams.selection import Diversity, Selection
 from lljax.streams.stream import Stream
-from lljax.training import Artifact, Budget, Columns, Ewc, Fit, trees
+from lljax.training import Artifact, Budget, Ewc, Fit, trees
 from lljax.training.rows import count
 from lljax.training.step import Objective
 from lljax.training.trees import Params
@@ -96,7 +96,7 @@ class OnlineLearner:
             }
             rows = self._rows(stage)
             kept = memory_of(rows, self._chosen(rows), notes).rows
-            return Columns(kept, tasks=stream.ends.searchsorted(kept["positions"], "right"))
+            return kept | {"tasks": stream.ends.searchsorted(kept["positions"], "right")}
 
         inputs = {"model": model, "selection": plan.memory}
         stored = stream.run.map(stream.tasks[stage].name, "memory", inputs, memory)

@@ -12,7 +12,7 @@ from lljax.continual.classifier import trim
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.streams.runtime import Runtime
-from lljax.training import Artifact, Columns, Run
+from lljax.training import Artifact, Run
 from lljax.training.rows import count, join, take
 from lljax.training.trees import Params
 
@@ -56,7 +56,7 @@ class Stream:
         """Runs the frozen key network over the stage's rows."""
 
         def compute() -> Rows:
-            return Columns(keys=self.runtime.keys(self.rows(stage)["inputs"]))
+            return {"keys": self.runtime.keys(self.rows(stage)["inputs"])}
 
         inputs = self.lineage(None) | {"data": self.data(stage)}
         self._keys[stage:] = [self.run.map(self.tasks[stage].name, "keys", inputs, compute)]

@@ -1,6 +1,6 @@
 """The engine: a study's phases, run once each and resumed exactly."""
 
-from lljax.training.artifact import Artifact, Columns
+from lljax.training.artifact import Artifact
 from lljax.training.budget import Budget, share
 from lljax.training.ewc import Ewc
 from lljax.training.fisher import diagonal_fisher
@@ -15,7 +15,6 @@ __all__ = [
     "Artifact",
     "Batches",
     "Budget",
-    "Columns",
     "Ewc",
     "Fit",
     "MeshPartitioner",

@@ -1,4 +1,4 @@
-"""A run's files: JSON, trees of arrays in Orbax's format, and columns in safetensors."""
+"""A run's files: JSON, and arrays in Orbax's format or in safetensors."""
 
 import json
 import os
@@ -52,13 +52,13 @@ def remove(folder: epath.Path) -> None:
 
 
 @on_writer
-def write_columns(path: epath.Path, columns: dict[str, np.ndarray]) -> None:
+def write_tensors(path: epath.Path, tensors: dict[str, np.ndarray]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    contiguous = {name: np.ascontiguousarray(column) for name, column in columns.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     path.write_bytes(safetensors.numpy.save(contiguous))
 
 
-def read_columns(path: epath.Path) -> dict[str, np.ndarray]:
+def read_tensors(path: epath.Path) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load(path.read_bytes())
     except (OSError, safetensors.SafetensorError) as error:

@@ -57,7 +57,7 @@ def test_a_crash_at_any_write_changes_nothing(tmp_path, study, monkeypatch):
 
         return call
 
-    for name in ("write_text", "save_arrays", "remove"):
+    for name in ("write_text", "write_tensors", "save_arrays", "remove"):
         monkeypatch.setattr(storage, name, crashing(getattr(storage, name)))
     for writes in itertools.count(1):
         countdown[0], folder = writes, tmp_path / str(writes)

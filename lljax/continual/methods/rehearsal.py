@@ -5,7 +5,7 @@ import numpy as np
 from lljax.continual.learner import Learner
 from lljax.fingerprint import seed_for
 from lljax.memory import MemoryPolicy, Rows, remember
-from lljax.training import Artifact, Columns
+from lljax.training import Artifact
 
 
 class Rehearsal:
@@ -35,7 +35,7 @@ class Rehearsal:
             if self._scores:
                 stays = np.isin(old.get("priorities", []), kept["priorities"])
                 kept["scores"] = self._with_new_scores(scores[stays], kept, stage, model)
-            return Columns(kept)
+            return kept
 
         inputs = learner.lineage(model) if self._scores else learner.lineage(None) | {"model": None}
         inputs |= {"past": past, "policy": self._policy, "data": learner.data(stage, "train")}
