@@ -1,17 +1,6 @@
 """Streaming readers of JSON Lines and delimited tables, whose errors name the file and line."""
 
-import contextlib
-import csv
-import gzip
-import itertools
-import json
-import math
-import os
-import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from etils import epath
 
