@@ -1,9 +1,10 @@
 """The one way in which lljax reports a mistake that its user can mend."""
 
 import contextlib
+import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 
 class UserError(Exception):
@@ -46,3 +47,10 @@ def require_positive(settings: object, *names: str) -> None:
 def require_choice(settings: object, name: str, *choices: str) -> None:
     value, owner = getattr(settings, name), type(settings).__name__
     require(value in choices, f"{owner}.{name} is {value!r}. Choose from {', '.join(choices)}.")
+
+
+def warn_of_skipped(counts: Mapping[str, int]) -> None:
+    """Says how many of each kind of thing were left out of the user's data."""
+    for what, count in counts.items():
+        if count:
+            logging.getLogger("lljax").warning("Left out: %s %s", f"{count:,}", what)

@@ -1,6 +1,8 @@
 """The `lljax` command. Each subcommand is a module that imports what it needs only when it runs."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 
 import lljax
@@ -21,5 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for subcommand in _SUBCOMMANDS:
         subcommand.add_to(subparsers)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a document's letters.
+        sys.stdout.reconfigure(errors="replace")
     with exit_on_user_error():
         arguments.run(arguments)

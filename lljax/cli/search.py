@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 import lljax
-from lljax.errors import require
+from lljax.errors import UserError, require
 
 _SHOWN_CHARACTERS = 200
 
@@ -42,7 +42,13 @@ def _prompted() -> Iterator[str]:
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
             print(prompt, end="", file=sys.stderr, flush=True)
-            if query := input().strip():
+            try:
+                query = input().strip()
+            except UnicodeDecodeError as error:
+                raise UserError(
+                    f"The queries are not {error.encoding} text. Convert them."
+                ) from None
+            if query:
                 yield query
 
 

@@ -87,6 +87,15 @@ class Backbone:
         unused = ("pooler/", "decoder/logits_dense/")
         return trees.split((self.load_weights or draw)(), lambda path: path.startswith(unused))[1]
 
+    def lineage(self, model: object | None) -> dict[str, Any]:
+        """The inputs of any phase that runs `model`. None is the backbone as it comes."""
+        return {
+            "model": model or self,
+            "body": self.body,
+            "input_shape": self.input_shape,
+            "vocabulary": self.vocabulary,
+        }
+
     @cached_property
     def fingerprint(self) -> str:
         if not self.load_weights:
@@ -164,7 +173,7 @@ def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
     most = bert.config.max_length
     require(4 < length <= most, f"{bert.name} reads from 5 to {most} tokens, not {length}.")
     body = BertBody(replace(bert.config, has_pooler=False), bert.tokenizer.sep_token_id)
-    encode = partial(_in_chunks, partial(_bert_tokens, bert), length)
+    encode = partial(_in_chunks, bert.tokenize_sides, length)
     return Backbone(body, (length,), encode, digest([bert.tokenizer.get_vocab()]), bert.load_params)
 
 
@@ -187,11 +196,6 @@ def _in_chunks(tokens: Callable[..., Any], length: int, texts: np.ndarray) -> np
         heads = [[text[: 32 * length] for text in side] for side in chunk.reshape(len(chunk), -1).T]
         rows[start : start + _CHUNK] = tokens(heads, length)
     return rows
-
-
-def _bert_tokens(bert: PretrainedBert, sides: list[list[str]], length: int) -> Any:
-    settings = {"padding": "max_length", "truncation": True, "max_length": length}
-    return bert.tokenizer(*sides, **settings, split_special_tokens=True)["input_ids"]
 
 
 def _t5_tokens(tokenizer: Tokenizer, sides: list[list[str]], length: int) -> np.ndarray:

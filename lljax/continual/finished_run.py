@@ -13,7 +13,7 @@ from lljax.continual.classifier import Classifier, is_statistic, label_losses
 from lljax.continual.initialization import PHASE, STAGE
 from lljax.errors import require
 from lljax.training import Artifact, storage, trees
-from lljax.training.ledger import read_ledger
+from lljax.training.ledger import open_run
 from lljax.training.trees import Params
 
 _CHUNK = 32  # Examples whose activations are held at once.
@@ -24,10 +24,8 @@ class FinishedRun:
 
     def __init__(self, run_dir: epath.PathLike):
         self.folder = storage.resolve(run_dir)
-        self._done = {entry.name for entry in read_ledger(self.folder) if entry.done}
-        require(self._done, f"{run_dir} holds no finished work. Give one run's MODEL_DIR.")
-        self.manifest = manifest = storage.read_json(self.folder / "manifest.json")
-        require(manifest["study"] == "classification", f"{run_dir} is no run of classification.")
+        finished, manifest = open_run(self.folder, "classification")
+        self._done, self.manifest = {entry.name for entry in finished}, manifest
         self._outputs = {task["name"]: task["outputs"] for task in manifest["tasks"]}
         self.stages = [name for name in self._outputs if f"{name}/scores" in self._done]
         require(self.stages, f"{run_dir} has not finished a task yet.")

@@ -59,14 +59,8 @@ class Learner:
 
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
         """The inputs of any phase that runs `model`."""
-        return {
-            "model": model or self.backbone,
-            "body": self.backbone.body,
-            "input_shape": self.backbone.input_shape,
-            "vocabulary": self.backbone.vocabulary,
-            "scenario": self.study.scenario,
-            "seed": self.study.seed,
-        }
+        study = self.study
+        return self.backbone.lineage(model) | {"scenario": study.scenario, "seed": study.seed}
 
     def ready(self, rows: Rows, stage: int) -> Rows:
         """`rows` as the classifier takes them, once `stage` has arrived."""
@@ -77,8 +71,7 @@ class Learner:
 
     def apply(self, function: Callable[..., Any], params: Params, rows: Rows) -> np.ndarray:
         """`function` over rows that are `ready`, in evaluation mode."""
-        outputs = self.run.partitioner.map(function, params, rows, self.study.eval_batch_size)
-        return np.concatenate(list(outputs))
+        return self.run.partitioner.apply(function, params, rows, self.study.eval_batch_size)
 
     def fit(
         self,

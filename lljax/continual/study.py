@@ -16,7 +16,7 @@ from lljax.continual.scenarios import SCENARIOS
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark, TaskSource
 from lljax.data.tasks.task import has_pairs
-from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.errors import UserError, require, require_choice, require_positive, warn_of_skipped
 from lljax.training import Ewc, Partitioner, Run
 from lljax.training.programs import Program
 
@@ -188,5 +188,4 @@ def _announce(learner: Learner, skipped: Mapping[str, int]) -> None:
                 "something else here, rename them or set SCENARIO to task.",
                 task.name,
             )
-    for what, count in skipped.items():
-        logger.warning("Left out: %s %s", f"{count:,}", what)
+    warn_of_skipped(skipped)

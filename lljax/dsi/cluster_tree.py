@@ -1,10 +1,11 @@
 """Recursive k-means, and the numbering of documents by their place in its tree."""
 
-import warnings
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+
+from lljax.analysis.clusters import k_means
 
 _SAMPLE = 100_000  # The most points that one k-means is fitted to, or that are compared at once.
 
@@ -62,14 +63,8 @@ def number_points(
 def _k_means(
     points: np.ndarray, members: np.ndarray, clusters: int, generator: np.random.Generator
 ) -> np.ndarray:
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
     sample = points[generator.permutation(members)[:_SAMPLE]].astype(np.float32)
-    k_means = KMeans(min(clusters, len(sample)), random_state=generator.integers(2**32))
-    # It warns when there are fewer distinct points than clusters, which only leaves some empty.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return k_means.fit(sample).cluster_centers_
+    return k_means(sample, clusters, int(generator.integers(2**32)))
 
 
 def _nearest(points: np.ndarray, members: np.ndarray, centroids: np.ndarray) -> np.ndarray:

@@ -42,4 +42,6 @@ def consolidate(
         return ewc.add(past, trees.split(stored, trains)[0], fisher)
 
     inputs = {"indexer": indexer, "past": past, "ewc": ewc, "ratio": trainer.study.first.ratio}
-    return trainer.run.map(learnt.name, "fisher", inputs, compute)
+    # An indexer that was trained on the real queries stands for them.
+    unseen = {"queries": queries} if queries and trainer.study.train_queries else {}
+    return trainer.run.map(learnt.name, "fisher", inputs | unseen, compute)

@@ -7,8 +7,8 @@ from etils import epath
 import lljax
 from lljax.errors import UserError, require
 from lljax.models import PretrainedT5, load_t5
-from lljax.training import Artifact, storage
-from lljax.training.ledger import Entry, read_ledger
+from lljax.training import Artifact
+from lljax.training.ledger import Entry, open_run
 
 # Part -> the phase that trains it, and the input of a phase that names its pre-trained model.
 PARTS = {"indexer": ("train", "model"), "generator": ("generator", "generator")}
@@ -19,10 +19,7 @@ class FinishedRun:
 
     def __init__(self, folder: epath.Path):
         self.folder = folder
-        self.entries = [entry for entry in read_ledger(folder) if entry.done]
-        require(self.entries, f"{folder} is no run folder, or has finished no phase yet.")
-        self.manifest = storage.read_json(folder / "manifest.json")
-        require(self.manifest.get("study") == "dsi", f"{folder} is no DSI run.")
+        self.entries, self.manifest = open_run(folder, "dsi")
 
     def find(self, part: str, stage: str | None) -> Entry:
         """The phase that trained `part` in `stage`, or the last one that did."""
@@ -53,7 +50,7 @@ class FinishedRun:
         name = model or own or self.manifest["model"]
         if own in (None, self.manifest["model"]):
             tokenizer = tokenizer or self.manifest.get("tokenizer")
-        mend = f"Say with --model and --tokenizer where the {part}'s pre-trained model is now."
+        mend = f"Put the {part}'s model back, or give lljax export its --model and --tokenizer."
         try:
             t5 = load_t5(name, tokenizer=tokenizer)
         except UserError as error:

@@ -175,7 +175,12 @@ class QueryWriter:
             )
             return pairs
 
-        inputs = {"tuned": self._tuned, "decoding": decoding, "documents": corpus.documents_digest}
+        inputs: dict[str, Any] = {
+            "tuned": self._tuned,
+            "decoding": decoding,
+            "documents": corpus.documents_digest,
+        }
+        inputs["first_docid"] = corpus.first_docid or None
         return self._trainer.run.map(stage, phase, self._common | inputs, compute)
 
     def _generate(

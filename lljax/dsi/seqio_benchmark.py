@@ -139,6 +139,7 @@ class Benchmark:
             for entry in read_ledger(run)
             if entry.phase.startswith("queries_")
             and entry.inputs["documents"] == corpus.documents_digest
+            and entry.inputs.get("first_docid", 0) == corpus.first_docid
         ]
         # They are written in parts, and only a later phase shows that no part is still to come.
         require(

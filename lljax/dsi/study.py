@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from lljax.data import SPLITS, Corpora, Corpus, CorpusSource
+from lljax.data import SPLITS, BeirSplit, Corpora, Corpus, CorpusSource
 from lljax.dsi import memorization, programs, scoring
 from lljax.dsi.generator import QueryGenerator
 from lljax.dsi.methods import FromScratch, Method, Update, generator_of
 from lljax.dsi.recipe import Recipe
 from lljax.dsi.trainer import Trainer, Training
-from lljax.errors import require, require_positive
+from lljax.errors import require, require_positive, warn_of_skipped
 from lljax.fingerprint import describe
 from lljax.models import PretrainedT5, load_t5
-from lljax.training import Ewc, Partitioner, Run
+from lljax.training import Ewc, Partitioner, Run, storage
 from lljax.training.programs import Program
 
 logger = logging.getLogger(__name__)
@@ -150,6 +150,7 @@ class DsiStudy:
             "t5": asdict(t5.config),
             "dtype": self.dtype,
             "recipe": describe(self.recipe),
+            "source": _source_name(self.corpora),
             "corpora": [_sizes(corpus) for corpus in data.corpora],
             "skipped": dict(data.skipped),
         }
@@ -161,6 +162,12 @@ def _keep_ids(run: Run, corpus: Corpus) -> None:
     run.map(corpus.name, "ids", inputs, lambda: [document.id for document in corpus.documents])
 
 
+def _source_name(source: Any) -> str:
+    """What tells a benchmark from another of the same sizes: its kind, or its folders' names."""
+    folders = [source.data_dir] if isinstance(source, BeirSplit) else getattr(source, "folders", ())
+    return " + ".join(storage.resolve(each or "").name for each in folders) or type(source).__name__
+
+
 def _sizes(corpus: Corpus) -> dict[str, Any]:
     queries = {split: len(corpus.queries[split]) for split in SPLITS}
     return {"name": corpus.name, "documents": len(corpus.documents)} | queries
@@ -170,5 +177,4 @@ def _announce(data: Corpora) -> None:
     line = "{name}: {documents:,} documents; {train:,} train, {dev:,} dev and {test:,} test queries"
     for corpus in data.corpora:
         logger.info(line.format(**_sizes(corpus)))
-    for what, count in data.skipped.items():
-        logger.warning("Left out: %s %s", f"{count:,}", what)
+    warn_of_skipped(data.skipped)

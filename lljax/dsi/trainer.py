@@ -85,8 +85,7 @@ class Trainer:
         self, function: Callable[[Params, Any], Any], params: Params, rows: Any
     ) -> np.ndarray:
         """`function` over all rows, in batches on the devices."""
-        outputs = self.run.partitioner.map(function, params, rows, self.study.eval_batch_size)
-        return np.concatenate(list(outputs))
+        return self.run.partitioner.apply(function, params, rows, self.study.eval_batch_size)
 
     def lineage(self, previous: Artifact | None, corpora: Sequence[Corpus]) -> dict[str, Any]:
         """The inputs of any phase that shows `corpora` to the indexer `previous`."""

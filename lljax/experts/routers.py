@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lljax.analysis.clusters import k_means
 from lljax.errors import require_positive
 from lljax.experts.generator import DomainGenerator, Writer, questions_in
 from lljax.experts.routing import ByClusters, ByDiscriminator
@@ -93,12 +94,9 @@ class ClusterRouter:
             domain, seed = stream.tasks[stage], stream.study.seed
 
             def compute() -> Rows:
-                from sklearn.cluster import KMeans
-
                 rows = first_rows(stream.problem.rows(domain.train.sample(self.examples, seed)))
                 states = ByClusters.features(stream.runtime, rows["inputs"])
-                means = KMeans(min(self.clusters, len(states)), random_state=seed_for(seed) % 2**31)
-                return {"centroids": means.fit(states).cluster_centers_}
+                return {"centroids": k_means(states, self.clusters, seed_for(seed) % 2**31)}
 
             inputs = stream.lineage(None) | {"router": self, "data": domain.train}
             centroids.append(stream.run.map(domain.name, "clusters", inputs, compute))

@@ -81,5 +81,4 @@ class Encoder:
 
     def _features(self, inputs: np.ndarray) -> np.ndarray:
         size = 1 if len(inputs) == 1 else _BATCH
-        batches = self._partitioner.map(self._indexer.features, self._model, inputs, size)
-        return np.concatenate(list(batches))
+        return self._partitioner.apply(self._indexer.features, self._model, inputs, size)

@@ -1,16 +1,13 @@
 """What the index knows of a document, and the checks on what it is given."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from lljax.data import Document
 from lljax.data.own_documents import MAX_CHARACTERS, OwnDocuments, check_length, read_documents
-from lljax.errors import UserError, require
+from lljax.errors import UserError, require, warn_of_skipped
 from lljax.fingerprint import seed_for
-
-logger = logging.getLogger(__name__)
 
 Documents = str | os.PathLike[str] | OwnDocuments | Iterable[Document | Mapping[str, str]]
 Queries = Mapping[str, Iterable[str]]  # By the id of the document that answers them.
@@ -45,8 +42,7 @@ def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
     if isinstance(documents, str | os.PathLike):
         documents = read_documents(documents)
     if isinstance(documents, OwnDocuments):
-        for what, count in documents.skipped.items():
-            logger.warning("Left out: %s %s", f"{count:,}", what)
+        warn_of_skipped(documents.skipped)
         queries = documents.queries if queries is None else queries
         documents = documents.documents
 

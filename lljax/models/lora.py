@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from lljax.errors import require, require_positive
+from lljax.errors import UserError, require, require_positive
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Lora:
 
     def __post_init__(self) -> None:
         require_positive(self, "rank")
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise UserError(f"Lora.pattern is no regular expression: {error}.") from None
 
     def init(self, params: dict[str, Any], seed: int = 0) -> dict[str, Any]:
         """Adapters that change nothing yet, under the paths of their matrices."""

@@ -104,7 +104,12 @@ class PretrainedBert:
         require(2 < length <= most, f"{self.name} reads from 3 to {most} tokens, not {length}.")
         # No token has nearly 32 characters, so this spares tokenizing the rest of a long text.
         heads = [text[: 32 * length] for text in texts]
-        encoded = self.tokenizer(heads, padding="max_length", truncation=True, max_length=length)
+        return self.tokenize_sides([heads], length)
+
+    def tokenize_sides(self, sides: list[list[str]], length: int) -> np.ndarray:
+        """Takes first texts and, for pairs, second ones. "[SEP]" within a text is only text."""
+        settings = {"padding": "max_length", "truncation": True, "max_length": length}
+        encoded = self.tokenizer(*sides, **settings, split_special_tokens=True)
         return np.array(encoded["input_ids"], np.int32)
 
 

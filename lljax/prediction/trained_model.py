@@ -10,7 +10,7 @@ from lljax.prediction import inputs
 from lljax.prediction.classifiers import ClassifierRun
 from lljax.prediction.streams import StreamRun
 from lljax.training import storage
-from lljax.training.ledger import read_ledger
+from lljax.training.ledger import open_run
 
 _STUDIES: dict[str, Any] = {"classification": ClassifierRun, "stream": StreamRun}
 
@@ -26,12 +26,7 @@ class TrainedModel:
 
     def __init__(self, run_dir: epath.PathLike, model: str | None = None):
         folder = storage.resolve(run_dir)
-        require(read_ledger(folder), f"{run_dir} is no run folder. Give one run's MODEL_DIR.")
-        manifest = storage.read_json(folder / "manifest.json")
-        require(
-            manifest["study"] in _STUDIES,
-            f"{run_dir} is no run of a classifier or a stream. For DSI++, use lljax index search.",
-        )
+        _, manifest = open_run(folder, *_STUDIES)
         self._tasks = manifest["tasks"]
         self._run = _STUDIES[manifest["study"]](folder, manifest, model or manifest["model"])
 

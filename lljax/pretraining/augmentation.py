@@ -33,5 +33,15 @@ def cropped(images: jax.Array, seeds: jax.Array, least_area: float) -> jax.Array
     return jax.vmap(one)(images, seeds)
 
 
+def augmented(
+    images: jax.Array, seeds: jax.Array, shift: int | None, least_area: float | None
+) -> jax.Array:
+    """`shifted` and then `cropped`, where each is set. Half are mirrored even under both."""
+    if shift:
+        images = shifted(images, seeds, shift)
+        seeds = seeds - seeds % 2  # A second mirroring would undo the first.
+    return cropped(images, seeds, least_area) if least_area else images
+
+
 def _mirrored(image: jax.Array, seed: jax.Array) -> jax.Array:
     return jnp.where(seed % 2 == 1, image[:, ::-1], image)

@@ -116,8 +116,8 @@ class ContinuedPretraining:
         rows = {split: network.labelled(getattr(task, split)) for split in ("train", "dev", "test")}
 
         def scores(params: Params, split: str) -> dict[str, float]:
-            parts = run.partitioner.map(network.predict, params, rows[split], self.eval_batch_size)
-            return f1_scores(rows[split]["labels"], np.concatenate([*parts]), len(task.classes))
+            said = run.partitioner.apply(network.predict, params, rows[split], self.eval_batch_size)
+            return f1_scores(rows[split]["labels"], said, len(task.classes))
 
         start = None
         if isinstance(self.method, MaskedFirst):

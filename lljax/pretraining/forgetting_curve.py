@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,14 +18,14 @@ from lljax.errors import require, require_choice, require_positive
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.metrics import summarize
-from lljax.models.binding import bind, fresh_params
-from lljax.models.crammed import CrammedBert, CrammedConfig
+from lljax.models.crammed import CrammedConfig
 from lljax.models.pretrained_bert import load_bert
-from lljax.pretraining.masking import Masking, describe_rows, token_blocks, token_losses
-from lljax.pretraining.watcher import Watcher, notes_in
+from lljax.pretraining.masking import Masking, describe_rows, token_blocks
+from lljax.pretraining.special_batch import InjectedBatches, MaskedModel
+from lljax.pretraining.watcher import Watcher
 from lljax.training import Artifact, Budget, Fit, Partitioner, Run
+from lljax.training.notes import notes_in
 from lljax.training.programs import Program, fit_programs
-from lljax.training.rows import RowBatches
 from lljax.training.trees import Params
 from lljax.transforms import sam
 
@@ -93,7 +93,7 @@ class ForgettingCurve:
         run.publish("manifest.json", about | {"method": method, "seed": self.seed, "model": name})
 
         steps = self.steps or math.ceil(self.epochs * len(train) / self.batch_size)
-        batches = _Injected(
+        batches = InjectedBatches(
             train, special, self.batch_size, round(self.inject_at * steps), self.seed
         )
         total, injection = steps + len(batches.injection), batches.injection
@@ -107,8 +107,8 @@ class ForgettingCurve:
         start = self._meta_start(run, model, self.initialization) if self.initialization else None
 
         def look(step: int, params: Params, notes: Rows) -> Rows:
-            parts = run.partitioner.map(model.judge, params, batches.special, self.batch_size)
-            right, loss, weight = np.concatenate([*parts]).sum(0)
+            judged = run.partitioner.apply(model.judge, params, batches.special, self.batch_size)
+            right, loss, weight = judged.sum(0)
             curve = notes["curve"].copy()
             curve[looks.index(step)] = 100 * right / weight, loss / weight
             return {"curve": curve}
@@ -163,11 +163,14 @@ class ForgettingCurve:
             self, corpus=GeneratedText(size * self.length), train_rows=size, special_rows=size
         )
         model, train, special = study._prepare(Run("unused", partitioner=partitioner))
-        batches, first = _Injected(train, special, size, 0, 0), functools.partial(model.fresh, 0)
+        batches, first = (
+            InjectedBatches(train, special, size, 0, 0),
+            functools.partial(model.fresh, 0),
+        )
         fit = Fit(first, model.objective, self._optimizer(1), batches, None, self.microbatches)
         return fit_programs("Pre-training", fit, partitioner, (model.judge, batches.special, size))
 
-    def _prepare(self, run: Run) -> tuple["_Model", np.ndarray, np.ndarray]:
+    def _prepare(self, run: Run) -> tuple[MaskedModel, np.ndarray, np.ndarray]:
         run.partitioner.check_batch_size(self.batch_size, self.microbatches)
         tokenizer, size = load_bert(self.tokenizer).tokenizer, self.batch_size
         held = max(size, self.special_rows - self.special_rows % size)
@@ -191,7 +194,7 @@ class ForgettingCurve:
         unknown, separator, mask = numbers[marks].tolist()
         shape = replace(self.shape, vocab_size=int(numbers.max()) + 1, dtype=self.dtype)
         masking = Masking(self.mask_rate, mask, shape.vocab_size, (unknown, separator))
-        return _Model(shape, masking), numbers[rows[held:]], numbers[rows[:held]]
+        return MaskedModel(shape, masking), numbers[rows[held:]], numbers[rows[:held]]
 
     def _optimizer(self, steps: int) -> optax.GradientTransformation:
         def rate(step: Any) -> jax.Array:
@@ -203,7 +206,7 @@ class ForgettingCurve:
         adamw = optax.adamw(rate, b2=0.98, eps=1e-12, weight_decay=0.01, mask=matrices)
         return sam(optax.chain(optax.clip_by_global_norm(0.5), adamw), self.sam_rho or 0)
 
-    def _meta_start(self, run: Run, model: "_Model", settings: MetaInit) -> Artifact:
+    def _meta_start(self, run: Run, model: MaskedModel, settings: MetaInit) -> Artifact:
         def loss(params: Params, key: jax.Array) -> jax.Array:
             size, keys = settings.batch_size, jax.random.split(key)
             tokens = jax.random.randint(keys[0], (size, self.length), 0, model.shape.vocab_size)
@@ -218,40 +221,3 @@ class ForgettingCurve:
 
         inputs = {"model": model, "metainit": settings, "seed": self.seed, "length": self.length}
         return run.map("initial", "weights", inputs, compute)
-
-
-@dataclass(frozen=True)
-class _Model:
-    shape: CrammedConfig
-    masking: Masking
-
-    def fresh(self, seed: int) -> Params:
-        return fresh_params(CrammedBert, self.shape, seed_for(seed, "body") % 2**31)
-
-    def objective(self, params: Params, rows: Any) -> tuple[jax.Array, jax.Array]:
-        _, loss, weight = self.judge(params, rows).sum(0)
-        return loss, weight
-
-    def judge(self, params: Params, rows: Any) -> jax.Array:
-        """For each row's hidden tokens: how many are right (Eq. 8.1), their loss, and how many."""
-        masked = self.masking(rows["tokens"], rows["seeds"])
-        logits = bind(CrammedBert, self.shape, params)(masked["inputs"], masked["places"])
-        each = (logits.argmax(-1) == masked["targets"], token_losses(logits, masked), 1)
-        return jnp.stack([(value * masked["weights"]).sum(1) for value in each], 1)
-
-
-class _Injected:
-    """Training's batches, with the special rows at the steps of `injection`."""
-
-    def __init__(self, train: np.ndarray, special: np.ndarray, batch_size: int, at: int, seed: int):
-        self.batch_size, self.injection = batch_size, range(at, at + len(special) // batch_size)
-        self.special = {"tokens": special, "seeds": np.arange(len(special), dtype=np.uint32)}
-        self._train = RowBatches({"tokens": train}, batch_size, seed_for(seed, "pretrain"))
-
-    def __call__(self, step: int, pieces: int, own: Sequence[int]) -> Rows:
-        if step not in self.injection:
-            return self._train(
-                step - len(self.injection) * (step >= self.injection.stop), pieces, own
-            )
-        places = self.injection.index(step) * self.batch_size + np.arange(self.batch_size)
-        return {key: array[places.reshape(pieces, -1)[own]] for key, array in self.special.items()}

@@ -17,8 +17,9 @@ from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.pretraining.pruning_trainer import Trainer
 from lljax.pretraining.reweighting import Reweighting
-from lljax.pretraining.watcher import Watcher, notes_in
+from lljax.pretraining.watcher import Watcher
 from lljax.training import Artifact, trees
+from lljax.training.notes import notes_in
 from lljax.training.trees import Params
 
 

@@ -18,7 +18,7 @@ from lljax.continual.classifier import Classifier, is_statistic, label_losses
 from lljax.data.tasks import Task
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
-from lljax.pretraining.augmentation import cropped, shifted
+from lljax.pretraining.augmentation import augmented
 from lljax.pretraining.reweighting import Reweighting, anchor, entropy, weigh
 from lljax.pretraining.watcher import Watcher
 from lljax.training import Artifact, Batches, Budget, Fit, Run
@@ -53,25 +53,19 @@ class Trainer:
         """The inputs of any fit."""
         names = ["seed", "optimizer", "learning_rate", "momentum", "weight_decay", "batch_size"]
         names += ("flipped_share", "shift", "least_area")
-        return {name: getattr(self.study, name) for name in names} | {
-            "model": self.backbone,
-            "body": self.backbone.body,
-            "input_shape": self.backbone.input_shape,
-            "vocabulary": self.backbone.vocabulary,
-            "data": self.task.train,
-        }
+        settings = {name: getattr(self.study, name) for name in names}
+        return settings | self.backbone.lineage(None) | {"data": self.task.train}
 
     def steps(self, epochs: float, size: int | None = None) -> int:
         """`study.steps` stands in for the study's epochs over all examples."""
         study, size = self.study, size or self.size
         each = study.steps / study.epochs / self.size if study.steps else 1 / study.batch_size
-        return math.ceil(epochs * size * each)
+        return math.ceil(round(epochs * size * each, 6))
 
     def apply(self, function: Callable[..., Any], params: Params, split: str = "train") -> Any:
         """`function` over a split, in evaluation mode."""
         rows = self.rows(split)
-        outputs = self.run.partitioner.map(function, params, rows, self.study.eval_batch_size)
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+        return self.run.partitioner.apply(function, params, rows, self.study.eval_batch_size)
 
     def logits(self, params: Params, rows: Any) -> jax.Array:
         return self.classifier.logits(params["base"], rows)
@@ -150,10 +144,8 @@ class Trainer:
         return optax.chain(decay, optax.sgd(schedule, study.momentum or None))
 
     def _objective(self, params: Params, rows: Any, normalize: bool) -> tuple[Any, ...]:
-        if shift := self.study.shift:
-            rows = rows | {"inputs": shifted(rows["inputs"], rows["seeds"], shift)}
-        if area := self.study.least_area:
-            rows = rows | {"inputs": cropped(rows["inputs"], rows["seeds"], area)}
+        inputs = augmented(rows["inputs"], rows["seeds"], self.study.shift, self.study.least_area)
+        rows = rows | {"inputs": inputs}
         scores, moved = self.classifier.scores(params["base"], rows)
         losses = label_losses(scores, rows)
         if "meta" in params and "unweighted" not in rows:

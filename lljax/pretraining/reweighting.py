@@ -34,7 +34,9 @@ class Reweighting:
 
     def init(self, seed: int) -> Params:
         """At first, every weight is a half."""
-        inner = np.random.default_rng(seed).uniform(-1, 1, (3, self.hidden)).astype(np.float32)
+        inner = (
+            np.random.default_rng(seed % 2**64).uniform(-1, 1, (3, self.hidden)).astype(np.float32)
+        )
         return {"inner": inner * 2**-0.5, "outer": np.zeros(self.hidden + 1, np.float32)}
 
     def optimizer(self, base: optax.GradientTransformation) -> optax.GradientTransformation:

@@ -8,7 +8,7 @@ import jax
 import optax
 
 from lljax.memory import Rows
-from lljax.training import Artifact
+from lljax.training.notes import with_notes
 from lljax.training.trees import Params
 
 
@@ -33,9 +33,4 @@ class Watcher:
         return notes, state[1]
 
     def around(self, optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
-        return optax.chain(optax.identity()._replace(init=lambda _: self.notes), optimizer)
-
-
-def notes_in(model: Artifact) -> Rows:
-    stored = model.load()["optimizer"]
-    return {path[2:]: array for path, array in stored.items() if path.startswith("0.")}
+        return with_notes(lambda: self.notes, optimizer)

@@ -67,7 +67,8 @@ def compare(runs: Iterable[Run]) -> list[Comparison]:
         # The numbers of queries are left out, since they vary with the seed that splits a corpus.
         sizes = tuple(corpus.documents for corpus in run.corpora)
         stages = len(run.stages) if run.setting else tuple(run.stages)
-        settings.setdefault((run.study, run.setting, run.model, stages, sizes), []).append(run)
+        key = (run.study, run.setting, run.source, run.model, stages, sizes)
+        settings.setdefault(key, []).append(run)
     return [_comparison(alike) for alike in settings.values()]
 
 
@@ -116,7 +117,7 @@ def _comparison(runs: Sequence[Run]) -> Comparison:
     if any(run.stages != stages for run in runs):
         stages = [f"T{place + 1}" for place in range(len(stages))]
         notes.append("The runs have their tasks in different orders. T1 is each one's first.")
-    study = first.setting or first.study
+    study = first.setting or ", ".join(filter(None, (first.study, first.source)))
     plots = of_methods([(name, [run.plots for run in repeats]) for name, repeats in rows])
     return Comparison(study, first.model, stages, documents, metrics, notes, curves, plots)
 

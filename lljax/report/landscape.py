@@ -41,7 +41,7 @@ def plot(kind: str, found: Found, path: epath.PathLike) -> None:
 def summary(kind: str, found: Found) -> str:
     lines = []
     for one in found:
-        lines.append(f"{one['run']}: {one['method']}, {one['scenario']}")
+        lines.append(printable(f"{one['run']}: {one['method']}, {one['scenario']}"))
         if kind == "contour":
             rows = {"least and most loss": [np.min(one["losses"]), np.max(one["losses"])]}
         elif kind == "interpolate":

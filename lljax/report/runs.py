@@ -14,8 +14,7 @@ from lljax.errors import UserError
 from lljax.report.files import read_text
 from lljax.report.plots import Plot, read_plot
 from lljax.report.text import printable
-
-FORMAT_VERSION = 1
+from lljax.run_format import FORMAT_VERSION, read_log
 
 Matrix = list[list[float | None]]
 
@@ -81,6 +80,7 @@ class Run:
     setting: str = ""  # A classification run's benchmark and scenario.
     order: int | None = None  # Of that benchmark's tasks.
     plots: list[Plot] = dataclasses.field(default_factory=list)
+    source: str = ""  # Of a DSI++ run's corpora.
 
 
 # Quantity -> phase -> stage -> step -> value.
@@ -103,6 +103,7 @@ def load_run(run_dir: epath.PathLike) -> Run:
             "setting": ", ".join(
                 _text(manifest, k) for k in ("benchmark", "scenario") if k in manifest
             ),
+            "source": _text(manifest, "source", required=False),
             "order": _field(manifest, "order", int | NoneType),
         }
     with _document(
@@ -133,13 +134,8 @@ def load_curves(run_dir: epath.PathLike) -> Curves:
     """Reads the `loss` and `dev_score` of each logged step, if the run has a log."""
     path = epath.Path(run_dir) / "metrics.jsonl"
     curves: Curves = {}
-    lines = read_text(path).split("\n") if path.exists() else []
-    for number, line in enumerate(lines, 1):
-        # A run that is going on, or was killed, may have written only part of its last line.
-        if not line.strip() or (number == len(lines) and not line.endswith("}")):
-            continue
+    for number, row in read_log(path.parent):
         with _malformed(f"{path}, line {number},"):
-            row = json.loads(line)
             for quantity in ("loss", "dev_score"):
                 value = _field(row, quantity, int | float | NoneType)
                 if value is not None and math.isfinite(value):

@@ -27,6 +27,7 @@ from lljax.streams.predictors import Adapting, Plain, Predictor
 from lljax.streams.selection import Diversity, Selection
 from lljax.streams.stream import Stream
 from lljax.training import Artifact, Budget, Ewc, Fit, trees
+from lljax.training.notes import notes_in, with_notes
 from lljax.training.rows import count
 from lljax.training.step import Objective
 from lljax.training.trees import Params
@@ -89,13 +90,8 @@ class OnlineLearner:
             return Plain(model)
 
         def memory() -> Rows:
-            notes = {
-                path.removeprefix("0."): array
-                for path, array in model.load()["optimizer"].items()
-                if path.startswith("0.")
-            }
             rows = self._rows(stage)
-            kept = memory_of(rows, self._chosen(rows), notes).rows
+            kept = memory_of(rows, self._chosen(rows), notes_in(model)).rows
             return kept | {"tasks": stream.ends.searchsorted(kept["positions"], "right")}
 
         inputs = {"model": model, "selection": plan.memory}
@@ -222,8 +218,7 @@ class OnlineLearner:
 
     def _optimizer(self, carried: Params | None) -> optax.GradientTransformation:
         shaping = self._plan.shaping(self._study.ewc)
-        notebook = optax.identity()._replace(init=lambda _: self._notes())
-        whole = optax.chain(notebook, self._study.make_optimizer(*shaping))
+        whole = with_notes(self._notes, self._study.make_optimizer(*shaping))
         if carried is None:
             return whole
         return whole._replace(init=lambda params: trees.refill(whole.init(params), carried))

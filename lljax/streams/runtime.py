@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from lljax.continual.backbone import Backbone
@@ -48,8 +47,7 @@ class Runtime:
     ) -> Any:
         """`function` of the parameters and some rows, over all `rows`."""
         taken = ready(rows, self.competing)
-        outputs = self.partitioner.map(function, params, taken, batch_size or self.batch_size)
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+        return self.partitioner.apply(function, params, taken, batch_size or self.batch_size)
 
     def keys(self, inputs: np.ndarray, params: Params | None = None) -> np.ndarray:
         """The state of each input's first token, by default under the frozen key network."""

@@ -63,12 +63,7 @@ class Stream:
 
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
         """The inputs of any phase that runs `model`. None is the backbone as it comes."""
-        backbone = self.runtime.backbone
-        return {
-            "model": model or backbone,
-            "body": backbone.body,
-            "input_shape": backbone.input_shape,
-            "vocabulary": backbone.vocabulary,
+        return self.runtime.backbone.lineage(model) | {
             "windows": getattr(self.problem, "windows", None),
             "seed": self.study.seed,
         }

@@ -14,7 +14,7 @@ from lljax.continual.study import method_label
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark
 from lljax.data.tasks.task import has_pairs
-from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.errors import UserError, require, require_choice, require_positive, warn_of_skipped
 from lljax.models.pretrained import TINY
 from lljax.models.pretrained_bert import load_bert
 from lljax.streams import programs, scoring, stored
@@ -97,8 +97,7 @@ class StreamStudy:
             if before == after and not manifest["windows"]:
                 line = "%s has only labels of earlier tasks. Rename any that mean another thing."
                 logger.info(line, name)
-        for what, count in benchmark.skipped.items():
-            logger.warning("Left out: %s %s", f"{count:,}", what)
+        warn_of_skipped(benchmark.skipped)
         run.publish("manifest.json", manifest)
 
         scorer, rows = scoring.Scorer(stream), list[dict[str, Any]]()

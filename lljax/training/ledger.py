@@ -5,11 +5,10 @@ from typing import Any
 
 from etils import epath
 
-from lljax.errors import require
+from lljax.errors import UserError, require
 from lljax.fingerprint import differences, digest
+from lljax.run_format import FORMAT_VERSION
 from lljax.training import storage
-
-FORMAT_VERSION = 1
 
 
 @dataclass
@@ -53,11 +52,27 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
     if not path.exists():
         return []
     stored = storage.read_json(path)
+    try:
+        require(
+            stored["format_version"] <= FORMAT_VERSION,
+            f"{run_dir} has format version {stored['format_version']}. Upgrade lljax to open it.",
+        )
+        return [Entry(**entry) for entry in stored["phases"]]
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{path} is malformed ({error}). Restore it, or train again.") from None
+
+
+def open_run(run_dir: epath.Path, *studies: str) -> tuple[list[Entry], dict[str, Any]]:
+    """The finished phases and the manifest of a run of one of these `studies`."""
+    finished = [entry for entry in read_ledger(run_dir) if entry.done]
+    require(finished, f"{run_dir} is no run folder, or has finished no phase. Give one MODEL_DIR.")
+    manifest = storage.read_json(run_dir / "manifest.json")
     require(
-        stored["format_version"] <= FORMAT_VERSION,
-        f"{run_dir} has format version {stored['format_version']}. Upgrade lljax to open it.",
+        manifest.get("study") in studies,
+        f"{run_dir} is a run of {manifest.get('study')!r}, and this command takes one of "
+        f"{' or '.join(map(repr, studies))}.",
     )
-    return [Entry(**entry) for entry in stored["phases"]]
+    return finished, manifest
 
 
 def write_ledger(run_dir: epath.Path, entries: list[Entry]) -> None:

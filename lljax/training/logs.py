@@ -13,6 +13,7 @@ from etils import epath
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
+from lljax.run_format import read_log
 from lljax.training import hosts, storage
 
 _BUCKET_SECONDS = 60  # A file in a bucket can only be written anew, and not often.
@@ -34,9 +35,7 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> t
 
 def read_rows(run_dir: epath.Path) -> list[dict[str, Any]]:
     """The rows of `metrics.jsonl`, less a last one that was cut short."""
-    path = run_dir / "metrics.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    return [row for _, row in read_log(run_dir)]
 
 
 def _lines(rows: Iterable[dict[str, Any]]) -> str:

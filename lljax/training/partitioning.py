@@ -111,6 +111,13 @@ class Partitioner(abc.ABC):
         for batch, size in self.batches(rows, batch_size):
             yield _take(self.fetch(self.jit(function)(params, batch)), slice(size))
 
+    def apply(
+        self, function: Callable[[Any, Any], Any], params: Any, rows: Any, batch_size: int
+    ) -> Any:
+        """What `map` yields, joined."""
+        outputs = self.map(function, params, rows, batch_size)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+
     def sharding(self, *axes: str | None) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 

@@ -14,12 +14,13 @@ from etils import epath
 
 from lljax.errors import UserError, require
 from lljax.fingerprint import describe, digest
+from lljax.run_format import FORMAT_VERSION
 from lljax.training import hosts, storage
 from lljax.training.artifact import Artifact
 from lljax.training.budget import Budget
 from lljax.training.checkpoints import Checkpoints
 from lljax.training.fit import Fit
-from lljax.training.ledger import FORMAT_VERSION, Entry, read_ledger, write_ledger
+from lljax.training.ledger import Entry, read_ledger, write_ledger
 from lljax.training.logs import PhaseLog, progress_bar, read_rows
 from lljax.training.loop import run_fit
 from lljax.training.mesh import MeshPartitioner

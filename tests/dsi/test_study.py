@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lljax import dsi
-from lljax.data import Corpora, GeneratedCorpora, Query
+from lljax.data import Corpora, Corpus, GeneratedCorpora, Query
 from lljax.dsi.evaluation import judgements
 from lljax.errors import UserError
 from lljax.models import load_t5
@@ -79,6 +79,7 @@ def test_it_learns_and_then_forgets(first):
     assert results["metrics"]["indexing_accuracy"]["forgetting"] == pytest.approx(before - after)
     assert results["metrics"]["hits@1"]["matrix"][0][0] > 70
     assert results["baselines"]["bm25"]["hits@1"]["average"] == 100
+    assert json.loads((first / "manifest.json").read_text())["source"] == "GeneratedCorpora"
 
 
 def test_replay_keeps_the_old_corpus(run_with):
@@ -197,3 +198,21 @@ def test_a_method_that_cannot_work_is_refused_before_training(tmp_path, run_with
     with pytest.raises(UserError, match=message):
         run_with(corpora=Given(bare), method=dsi.ContinualIndexing("Un", memory))
     assert not (tmp_path / "run/phases.json").exists()
+
+
+def test_reused_pseudo_queries_follow_their_documents_to_new_docids(tmp_path):
+    brief, untuned = dsi.Training(Budget(1)), replace(GENERATOR, budget=Budget(0))
+    method = dsi.ContinualIndexing("Un", dsi.GenerativeMemory(untuned, "Dn"))
+    old, new = SOURCE.load().corpora
+    for size in (24, 20):
+        none = dict.fromkeys(old.queries, ())
+        corpora = [
+            Corpus("D0", 0, old.documents[:size], none),
+            Corpus("D1", size, new.documents, none),
+        ]
+        with Run(tmp_path / str(size), reuse=[] if size == 24 else tmp_path / "24") as run:
+            replace(STUDY, corpora=Given(corpora), method=method, first=brief, update=brief).run(
+                run
+            )
+    written = json.loads((tmp_path / "20/artifacts/D1/queries_D1/value.json").read_text())
+    assert {docid for _, docid in written} == {*range(20, 28)}

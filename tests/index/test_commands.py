@@ -104,3 +104,14 @@ def test_searching_loads_no_tensorflow(built, start_python, query):
     assert search.wait() == 0, search.output()
     words = search.output().split()
     assert (words[1], words[-1]) == ("d3", "False")
+
+
+def test_a_terminal_of_another_encoding(index, folder, monkeypatch, capsys):
+    index.add([{"id": "tokyo", "text": "quokka 東京"}])
+    monkeypatch.setattr("sys.stdout", shown := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    main(["index", "search", str(folder), "quokka", "--ranking=bm25"])
+    assert b"quokka ??" in shown.buffer.getvalue()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"caf\xe9\n"), "utf-8"))
+    with pytest.raises(SystemExit):
+        main(["index", "search", str(folder)])
+    assert "not utf-8 text" in capsys.readouterr().err

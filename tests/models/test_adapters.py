@@ -20,6 +20,8 @@ def test_lora_adds_a_product_of_low_rank_to_the_chosen_matrices():
     assert merged["key"]["kernel"] is params["a"]["key"]["kernel"]
     with pytest.raises(UserError, match="matches no matrix"):
         Lora(pattern="other").init(params)
+    with pytest.raises(UserError, match="no regular expression"):
+        Lora(pattern="*query*")
 
 
 def test_the_thesis_counts_of_trained_parameters():

@@ -97,3 +97,9 @@ def test_the_leading_states_are_those_of_the_whole_model_with_dropout_on():
     seeds = token_seeds(np.array([[3], [4]], np.uint32), np.arange(16))
     whole, leading = (model(tokens, seeds=seeds, leading=count) for count in (None, 2))
     np.testing.assert_allclose(leading, whole[:, :2], atol=1e-5)
+
+
+def test_the_name_of_a_control_token_in_a_text_is_text():
+    bert = load_bert("random:tiny")
+    (tokens,) = bert.tokenize(["a [SEP] b"], 16).tolist()
+    assert tokens.count(bert.tokenizer.sep_token_id) == 1

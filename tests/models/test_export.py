@@ -119,7 +119,7 @@ def test_string_docids_keep_their_codes_and_state(tmp_path):
 def test_the_pretrained_model_may_move_but_not_change(tmp_path):
     run_dir, out = make_run(tmp_path, ThesisRecipe(), atomic), tmp_path / "out"
     (tmp_path / "pretrained").rename(tmp_path / "moved")
-    with pytest.raises(UserError, match=r"Cannot load the model .*\nSay with --model"):
+    with pytest.raises(UserError, match=r"Cannot load the model .*\nPut .* --model"):
         export_run(run_dir, out, "t5x")
     with pytest.raises(UserError, match="is not the model that the indexer"):
         export_run(run_dir, out, "t5x", model=save_model(tmp_path / "other", seed=1))

@@ -1,6 +1,8 @@
 import csv
 from dataclasses import replace
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -8,8 +10,9 @@ from scipy.special import softmax
 from lljax import pretraining, report
 from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.errors import UserError
-from lljax.pretraining.augmentation import cropped, shifted
+from lljax.pretraining.augmentation import augmented, cropped, shifted
 from lljax.pretraining.pruners import margins
+from lljax.pretraining.pruning_trainer import Trainer
 from lljax.training import Run
 
 TASKS = GeneratedTasks(tasks=1, classes=4, examples=50)
@@ -93,6 +96,23 @@ def test_a_crop_is_a_box_within_the_image_of_at_least_the_area():
     areas = abs(widths) * heights
     assert 0.24 < areas.min() < 0.28 and areas.max() > 0.95
     assert (np.diff(found[:, :, 0, 1]) >= 0).all() and found[:, 0, 0, 1].max() > 100
+
+
+@pytest.mark.parametrize(("shift", "area"), [(1, None), (None, 0.5), (1, 0.5)])
+def test_half_of_the_images_are_mirrored(shift, area):
+    ramp = np.tile(np.arange(0, 256, 8, "u1")[:, None], (32, 1, 1))
+    found = augmented(np.stack([ramp] * 64), np.arange(64, dtype="u4"), shift, area)
+    assert (found[:, 16, 8] > found[:, 16, 24]).sum() == 32
+
+
+def test_given_steps_are_taken_exactly():
+    trainer = SimpleNamespace(study=replace(STUDY, steps=100, epochs=200), size=50_000)
+    assert Trainer.steps(trainer, 200) == 100
+
+
+def test_a_seed_may_be_negative():
+    first, second = (jax.tree.leaves(pretraining.Reweighting().init(seed)) for seed in (-1, 1))
+    assert not all(map(np.array_equal, first, second))
 
 
 def test_a_margin_is_the_distance_to_the_nearest_boundary():

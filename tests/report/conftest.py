@@ -15,6 +15,7 @@ def make_run(tmp_path):
             "study": "dsi",
             "method": "cl(Un)",
             "seed": 0,
+            "source": None,
             "model": "t5-small",
             "corpora": [
                 {"name": "D0", "documents": documents, "train": 1200, "dev": 30, "test": 50},

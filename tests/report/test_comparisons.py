@@ -24,7 +24,14 @@ def test_methods_are_averaged_over_seeds_and_the_baseline_counts_each_seed_once(
 
 
 @pytest.mark.parametrize(
-    "change", [{"model": "t5-base"}, {"documents": 401}, {"stages": ["x", "y"]}, {"study": "qa"}]
+    "change",
+    [
+        {"model": "t5-base"},
+        {"documents": 401},
+        {"stages": ["x", "y"]},
+        {"study": "qa"},
+        {"source": "MsMarco"},
+    ],
 )
 def test_unlike_runs_are_not_averaged(make_run, change):
     comparisons = compared(make_run("a"), make_run("b", [[0], [0, 0]], seed=1, **change))

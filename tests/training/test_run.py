@@ -197,3 +197,12 @@ def test_a_damaged_artifact_is_named(tmp_path, study):
         path.write_bytes(path.read_bytes()[:10])
     with pytest.raises(UserError, match=r"Cannot read the checkpoint .*B/train"):
         study(tmp_path)
+
+
+def test_a_blank_line_in_the_log_is_passed_over_and_a_bad_ledger_is_named(tmp_path):
+    folder = Run(tmp_path).folder
+    (folder / "metrics.jsonl").write_text('{"step": 1}\n\n{"step": 2}\n{"st')
+    assert read_rows(folder) == [{"step": 1}, {"step": 2}]
+    (folder / "phases.json").write_text("{}")
+    with pytest.raises(UserError, match=r"phases\.json is malformed"), Run(folder):
+        pass
