@@ -9,8 +9,14 @@ import pytest
 os.environ.update(NO_GCE_CHECK="true", TPU_SKIP_MDS_QUERY="1", TF_CPP_MIN_LOG_LEVEL="3")
 # Tests, and the processes that they start, compile many programs alike.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".xla_cache"))
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "-1")
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start processes are the longest. They go first, so that workers end together."""
+    starting = {item.path for item in items if "start_python" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in starting)
 
 
 @pytest.fixture(scope="session")

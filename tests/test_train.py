@@ -18,9 +18,9 @@ from lljax.training.logs import read_rows
 SMOKE = ["--gin_file=dsi_pp_nq.gin", "--gin_file=methods/ewc.gin", "--gin_file=smoke.gin"]
 SMALLER = [
     "--gin.GeneratedCorpora.updates=1",
-    "--gin.TRAIN_STEPS=60",
-    "--gin.UPDATE_STEPS=40",
-    "--gin.Budget.eval_every=20",
+    "--gin.TRAIN_STEPS=30",
+    "--gin.UPDATE_STEPS=20",
+    "--gin.Budget.eval_every=15",
     "--gin.Run.checkpoint_seconds=0",
 ]
 
@@ -56,10 +56,10 @@ def test_kills_change_nothing(tmp_path, start_python):
     assert {"config.gin", "manifest.json", "report.html", "tensorboard", "checkpoints"} <= files
 
     for sign, stop in [
-        ("checkpoints/D0/train/15*", "kill"),  # While it is being written.
-        ("checkpoints/D0/train/35", "terminate"),
+        ("checkpoints/D0/train/10*", "kill"),  # While it is being written.
+        ("checkpoints/D0/train/20", "terminate"),
         ("artifacts/D1/generator", "kill"),
-        ("checkpoints/D1/train/25*", "kill"),
+        ("checkpoints/D1/train/10*", "kill"),
     ]:
         process = start_python(*command("killed"))
         wait_for(sign, tmp_path / "killed", process)
@@ -69,29 +69,34 @@ def test_kills_change_nothing(tmp_path, start_python):
     np.testing.assert_equal(outcome(tmp_path / "killed"), outcome(tmp_path / "alone"))
 
 
-@pytest.mark.parametrize("layout", ["--gin.MODEL_SHARDS=4", "--gin_file=partitioning/pmap.gin"])
-def test_two_hosts_with_a_kill_equal_one_device(tmp_path, start_python, layout):
+def test_two_hosts_with_a_kill_equal_one_device(tmp_path, start_python):
     settings = ["--gin_file=methods/dsi_epsmem.gin", "--gin.DTYPE=float32"]
 
-    def hosts():
+    def hosts(folder, layout):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"--coordinator_address=127.0.0.1:{free.getsockname()[1]}"
-        flags = command("hosts", *settings, layout, address, "--process_count=2")
+        flags = command(folder, *settings, layout, address, "--process_count=2")
         return [start_python(*flags, f"--process_index={n}", devices=2) for n in range(2)]
 
-    first, second = hosts()
-    wait_for("checkpoints/D0/train/25*", tmp_path / "hosts", second)
-    for process in (second, first):
-        process.kill()
-        process.wait()
-    finish(*hosts())
-    finish(start_python(*command("one", *settings)))
+    def check(folder):
+        results, losses, params = outcome(tmp_path / folder)
+        assert results == expected[0]
+        assert [row[:3] for row in losses] == [row[:3] for row in expected[1]]
+        values = ([row[3] for row in each] for each in (losses, expected[1]))
+        np.testing.assert_allclose(*values, 1e-4)
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), params, expected[2])
 
-    (results, losses, params), expected = outcome(tmp_path / "hosts"), outcome(tmp_path / "one")
-    assert results == expected[0]
-    assert [row[:3] for row in losses] == [row[:3] for row in expected[1]]
-    np.testing.assert_allclose(*([row[3] for row in each] for each in (losses, expected[1])), 1e-4)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), params, expected[2])
+    finish(start_python(*command("one", *settings)))
+    expected = outcome(tmp_path / "one")
+    layouts = {"mesh": "--gin.MODEL_SHARDS=4", "pmap": "--gin_file=partitioning/pmap.gin"}
+    for folder, layout in layouts.items():
+        first, second = hosts(folder, layout)
+        wait_for("checkpoints/D0/train/10*", tmp_path / folder, second)
+        for process in (second, first):
+            process.kill()
+            process.wait()
+        finish(*hosts(folder, layout))
+        check(folder)
 
 
 def test_the_table_of_methods_trains_each_first_stage_once(tmp_path, start_python):

@@ -78,6 +78,16 @@ def sama(
         meta_optimizer: For λ.
         every: λ moves in one step of so many.
         alpha: As for `sama_gradient`.
+
+    Example:
+        >>> import jax, optax
+        >>> from lljax.transforms import sama
+        >>> base = jax.grad(lambda p: (p["base"] - p["meta"]) ** 2 / 2)
+        >>> meta = jax.grad(lambda p: (p["base"] - 3) ** 2 / 2)
+        >>> tx, p = sama(optax.sgd(0.5), optax.sgd(0.25), every=1), {"base": 0.0, "meta": 2.0}
+        >>> updates, state = tx.update(base(p), tx.init(p), p, grad_fn=base, meta_grad_fn=meta)
+        >>> print(updates["base"], updates["meta"])
+        1.0 0.25
     """
 
     def init(params: Any) -> SamaState:

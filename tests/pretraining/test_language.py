@@ -17,8 +17,8 @@ from lljax.models.binding import parameter_shapes
 from lljax.models.crammed import CrammedBert, CrammedConfig
 from lljax.models.pretrained_bert import load_bert
 from lljax.models.token_head import load_token_head, token_logits
-from lljax.pretraining.forgetting_curve import _Injected
 from lljax.pretraining.masking import Masking
+from lljax.pretraining.special_batch import InjectedBatches
 
 CURVE = pretraining.ForgettingCurve(
     GeneratedText(),
@@ -81,7 +81,7 @@ def test_a_pretrained_head_fills_a_gap(name):
 
 
 def test_the_special_batch_is_trained_on_once():
-    batches = _Injected(np.zeros((10, 1), int), np.arange(1, 9)[:, None], 4, at=3, seed=0)
+    batches = InjectedBatches(np.zeros((10, 1), int), np.arange(1, 9)[:, None], 4, at=3, seed=0)
     seen = [batches(step, 2, [0, 1])["tokens"].ravel().tolist() for step in range(20)]
     assert seen[3:5] == [[1, 2, 3, 4], [5, 6, 7, 8]] and np.count_nonzero(seen) == 8
 

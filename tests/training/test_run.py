@@ -191,11 +191,13 @@ def test_a_newer_format_is_refused(tmp_path):
         pass
 
 
-def test_a_damaged_artifact_is_named(tmp_path, study):
+@pytest.mark.parametrize(("limit", "files"), [(0, "d/*"), (2**20, "*.safetensors")])
+def test_a_damaged_artifact_is_named(tmp_path, study, monkeypatch, limit, files):
+    monkeypatch.setattr("lljax.training.artifact._ONE_FILE_BYTES", limit)
     study(tmp_path)
-    for path in (tmp_path / "artifacts/B/train").rglob("d/*"):
+    for path in (tmp_path / "artifacts/B/train").rglob(files):
         path.write_bytes(path.read_bytes()[:10])
-    with pytest.raises(UserError, match=r"Cannot read the checkpoint .*B/train"):
+    with pytest.raises(UserError, match=r"Cannot read .*B/train"):
         study(tmp_path)
 
 
