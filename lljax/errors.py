@@ -27,8 +27,12 @@ def exit_on_user_error() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         raise SystemExit(141) from None
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        show(error)
         raise SystemExit(2) from None
+
+
+def show(error: UserError) -> None:
+    print(f"error: {error}", file=sys.stderr)
 
 
 def require(condition: object, message: str) -> None:
@@ -42,6 +46,12 @@ def require_positive(settings: object, *names: str) -> None:
         value = getattr(settings, name)
         owner = type(settings).__name__
         require(value is None or value > 0, f"{owner}.{name} must be above zero, not {value}.")
+
+
+def require_not_negative(settings: object, *names: str) -> None:
+    for name in names:
+        value, owner = getattr(settings, name), type(settings).__name__
+        require(value is None or value >= 0, f"{owner}.{name} cannot be negative, but is {value}.")
 
 
 def require_choice(settings: object, name: str, *choices: str) -> None:

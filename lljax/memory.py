@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from lljax.errors import require
+from lljax.errors import require, require_not_negative
 
 Rows = dict[str, np.ndarray]
 
@@ -26,7 +26,7 @@ class _Sized:
     size: int = 200
 
     def __post_init__(self) -> None:
-        require(self.size >= 0, f"{type(self).__name__}.size cannot be negative: {self.size}.")
+        require_not_negative(self, "size")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 import lljax
-from lljax.errors import UserError, require
+from lljax.errors import UserError, require, show
 
 _SHOWN_CHARACTERS = 200
 
@@ -24,7 +24,13 @@ def run(arguments: argparse.Namespace) -> None:
     how, index = (arguments.k, arguments.ranking), lljax.Index(arguments.index)
     if arguments.queries is None:
         for query in _prompted() if arguments.query is None else [arguments.query]:
-            hits = index.search(query, *how)
+            try:
+                hits = index.search(query, *how)
+            except UserError as error:
+                if arguments.query is not None or not sys.stdin.isatty():
+                    raise
+                show(error)  # Someone at the prompt can try again.
+                continue
             print(json.dumps([*map(asdict, hits)]) if arguments.json else _listed(hits), flush=True)
         return
     queries = read_queries(arguments.queries)

@@ -16,7 +16,14 @@ from lljax.continual.scenarios import SCENARIOS
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark, TaskSource
 from lljax.data.tasks.task import has_pairs
-from lljax.errors import UserError, require, require_choice, require_positive, warn_of_skipped
+from lljax.errors import (
+    UserError,
+    require,
+    require_choice,
+    require_not_negative,
+    require_positive,
+    warn_of_skipped,
+)
 from lljax.training import Ewc, Partitioner, Run
 from lljax.training.programs import Program
 
@@ -85,8 +92,7 @@ class ClassificationStudy:
         require_choice(self, "dtype", "float32", "bfloat16")
         require_positive(self, "learning_rate", "epochs", "steps", "batch_size", "image_size")
         require_positive(self, "eval_batch_size")
-        require((self.sam_rho or 0) >= 0, f"SAM's radius cannot be negative: {self.sam_rho}.")
-        require(self.kept_examples >= 0, "ClassificationStudy.kept_examples cannot be negative.")
+        require_not_negative(self, "sam_rho", "kept_examples")
         require(
             all(type(size) is int and size > 0 for size in self.hidden_sizes),
             f"hidden_sizes is a list of whole numbers above zero, not {self.hidden_sizes}.",

@@ -15,7 +15,7 @@ from lljax.dsi.batches import PackedBatches
 from lljax.dsi.evaluation import Evaluator, judgements
 from lljax.dsi.ewc import consolidate
 from lljax.dsi.memorization import recall_record
-from lljax.errors import require, require_positive
+from lljax.errors import require_not_negative, require_positive
 from lljax.fingerprint import describe, digest, seed_for
 from lljax.models import PretrainedT5
 from lljax.training import Artifact, Budget, Fit, Run
@@ -42,7 +42,7 @@ class Training:
 
     def __post_init__(self) -> None:
         require_positive(self, "ratio")
-        require((self.sam_rho or 0) >= 0, f"SAM's radius cannot be negative: {self.sam_rho}.")
+        require_not_negative(self, "sam_rho")
 
     def compose(self, optimizer: Any, shaping: Any = None) -> optax.GradientTransformation:
         """`optimizer` on the gradient of the whole objective, which `shaping` adds to."""

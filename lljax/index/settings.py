@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require_choice, require_not_negative, require_positive
 
 DEFAULT_MODEL = "google/flan-t5-small"
 
@@ -30,9 +30,7 @@ class Settings:
     def __post_init__(self) -> None:
         require_positive(self, "batch_size", "tuned_documents")
         require_choice(self, "dtype", "float32", "bfloat16")
-        for name in ("steps", "generated_documents", "seed"):
-            value = getattr(self, name)
-            require((value or 0) >= 0, f"Settings.{name} cannot be negative, but is {value}.")
+        require_not_negative(self, "steps", "generated_documents", "seed")
 
     def steps_for(self, documents: int) -> int:
         return min(documents // 4, 200) if self.steps is None else self.steps

@@ -12,7 +12,7 @@ import optax
 from lljax.continual import Finetune
 from lljax.data.tasks import GeneratedTasks, Task, TaskSource
 from lljax.data.texts import TextSource
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require, require_choice, require_not_negative, require_positive
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.metrics import f1_scores, summarize
@@ -64,7 +64,7 @@ class Tartan:
     reweighting: Reweighting | None = None
 
     def __post_init__(self) -> None:
-        require(self.weight >= 0, f"Tartan.weight cannot be negative: {self.weight}.")
+        require_not_negative(self, "weight")
 
     @property
     def name(self) -> str:
@@ -230,10 +230,7 @@ class ContinuedPretraining:
 
     def _lineage(self, network: TwoHeads) -> dict[str, Any]:
         names = ("seed", "batch_size", "max_length", "mask_rate")
-        backbone = {"model": network.backbone, "vocabulary": network.backbone.vocabulary}
-        return (
-            {name: getattr(self, name) for name in names} | backbone | {"head": network.classifier}
-        )
+        return {name: getattr(self, name) for name in names} | network.lineage()
 
     def _batches(self, rows: Any, purpose: str) -> RowBatches:
         return RowBatches(rows, self.batch_size, seed_for(self.seed, purpose))

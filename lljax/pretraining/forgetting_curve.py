@@ -14,7 +14,7 @@ import optax
 from lljax.analysis import metainit
 from lljax.continual import MetaInit
 from lljax.data.texts import GeneratedText, TextSource
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require, require_choice, require_not_negative, require_positive
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.metrics import summarize
@@ -80,7 +80,7 @@ class ForgettingCurve:
         require_choice(self, "dtype", "float32", "bfloat16")
         require(0 <= self.inject_at < 1, "ForgettingCurve.inject_at is from 0 to below 1.")
         require(0 < self.mask_rate < 1, "ForgettingCurve.mask_rate is between 0 and 1.")
-        require((self.sam_rho or 0) >= 0, f"SAM's radius cannot be negative: {self.sam_rho}.")
+        require_not_negative(self, "sam_rho")
 
     def run(self, run: Run) -> dict[str, Any]:
         """Runs or resumes it. Returns what it wrote to `results.json`."""

@@ -13,7 +13,7 @@ import numpy as np
 from lljax.continual.backbone import MLP, data_kind, load_backbone
 from lljax.data.formats import no_formula
 from lljax.data.tasks import Benchmark, Task, TaskSource
-from lljax.errors import UserError, require, require_choice, require_positive
+from lljax.errors import UserError, require, require_choice, require_not_negative, require_positive
 from lljax.metrics import summarize
 from lljax.models.pretrained import TINY
 from lljax.pretraining.one_task import only_task
@@ -71,7 +71,7 @@ class PruningStudy:
         require_positive(self, "epochs", "steps", "learning_rate", "batch_size", "eval_batch_size")
         require(0 <= self.flipped_share < 1, "PruningStudy.flipped_share is from 0 to below 1.")
         require(0 <= (self.least_area or 0) <= 1, "PruningStudy.least_area is from 0 to 1.")
-        require(self.shift >= 0, "PruningStudy.shift cannot be negative.")
+        require_not_negative(self, "shift")
         require(
             isinstance(self.ratios, list | tuple)
             and self.ratios

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from lljax.continual.backbone import bert_backbone
 from lljax.continual.classifier import Classifier, cross_entropy
 from lljax.data.tasks import Examples
 from lljax.data.texts import TextSource
+from lljax.fingerprint import digest
 from lljax.memory import Rows
 from lljax.models.pretrained_bert import load_bert
 from lljax.models.token_head import load_token_head, token_logits
@@ -41,6 +43,16 @@ class TwoHeads:
         )
         spared = (bert.config.pad, tokenizer.cls_token_id, tokenizer.sep_token_id)
         self._masking = Masking(study.mask_rate, tokenizer.mask_token_id, len(tokenizer), spared)
+
+    def lineage(self) -> dict[str, Any]:
+        """The inputs of any phase that starts from `first_params`."""
+        sums = [zlib.crc32(leaf.data) for leaf in jax.tree.leaves(self._token_head)]
+        return {
+            "model": self.backbone,
+            "vocabulary": self.backbone.vocabulary,
+            "head": self.classifier,
+            "token_head": f"weights of digest {digest(sums)}" if sums else None,
+        }
 
     def first_params(self) -> Params:
         return {

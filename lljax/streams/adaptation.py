@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require_choice, require_not_negative, require_positive
 from lljax.memory import Rows
 from lljax.streams.network import Network
 from lljax.streams.runtime import Runtime, ready
@@ -43,7 +43,7 @@ class LocalAdaptation:
     def __post_init__(self) -> None:
         require_positive(self, "steps", "neighbours", "learning_rate")
         require_choice(self, "optimizer", "adam", "sgd")
-        require(self.pull >= 0, f"LocalAdaptation.pull cannot be negative: {self.pull}.")
+        require_not_negative(self, "pull")
 
     def adapt(self, runtime: Runtime, params: Params, batches: Rows) -> Params:
         """New parameters, from `batches` [1 or steps, k, ...]. `params` stay as they are."""

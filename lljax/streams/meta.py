@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require_choice, require_not_negative, require_positive
 from lljax.memory import Rows
 from lljax.streams.neighbours import Memory
 from lljax.training.step import Objective
@@ -39,7 +39,7 @@ class MetaLoss:
     def __post_init__(self) -> None:
         require_positive(self, "neighbours", "group", "at_once")
         require_choice(self, "order", "first", "second")
-        require(self.learning_rate >= 0, "MetaLoss.learning_rate cannot be negative.")
+        require_not_negative(self, "learning_rate")
 
     def objective(self, plain: Objective, params: Params, groups: Any) -> tuple[Any, Any]:
         """It takes `own` rows [groups, group, ...] and `near` ones [groups, neighbours, ...]."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lljax.data.questions import Domain, Question
-from lljax.errors import require, require_positive
+from lljax.errors import require, require_not_negative, require_positive
 from lljax.memory import Rows
 from lljax.metrics import answer_scores
 from lljax.streams.network import SpanNetwork
@@ -38,7 +38,7 @@ class Windows:
 
     def __post_init__(self) -> None:
         require_positive(self, "stride", "question_length", "answer_length")
-        require((self.without_answer or 0) >= 0, "Windows.without_answer cannot be negative.")
+        require_not_negative(self, "without_answer")
 
 
 class _Tokens(NamedTuple):

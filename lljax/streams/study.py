@@ -14,7 +14,14 @@ from lljax.continual.study import method_label
 from lljax.data import SPLITS
 from lljax.data.tasks import Benchmark
 from lljax.data.tasks.task import has_pairs
-from lljax.errors import UserError, require, require_choice, require_positive, warn_of_skipped
+from lljax.errors import (
+    UserError,
+    require,
+    require_choice,
+    require_not_negative,
+    require_positive,
+    warn_of_skipped,
+)
 from lljax.models.pretrained import TINY
 from lljax.models.pretrained_bert import load_bert
 from lljax.streams import programs, scoring, stored
@@ -84,7 +91,7 @@ class StreamStudy:
         require_choice(self, "score_stages", "all", "last")
         require_positive(self, "learning_rate", "batch_size", "interval", "replay_size", "steps")
         require_positive(self, "eval_batch_size")
-        require((self.sam_rho or 0) >= 0, f"SAM's radius cannot be negative: {self.sam_rho}.")
+        require_not_negative(self, "sam_rho")
         plan_of(self.method)
 
     def run(self, run: Run) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import jax
 import optax
 
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require, require_choice, require_not_negative, require_positive
 from lljax.training.artifact import Artifact
 from lljax.training.partitioning import Partitioner
 from lljax.training.trees import Params
@@ -32,7 +32,7 @@ class Ewc:
     decay: float | None = None
 
     def __post_init__(self) -> None:
-        require(self.strength >= 0, f"Ewc.strength cannot be negative: {self.strength}.")
+        require_not_negative(self, "strength")
         require(0 <= (self.decay or 0) <= 1, f"Ewc.decay must be from 0 to 1, not {self.decay}.")
         require_positive(self, "examples")
         require_choice(self, "labels", "data", "model")

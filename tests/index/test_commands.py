@@ -54,6 +54,19 @@ def test_a_file_of_queries_and_the_prompt(lljax_index, built, tmp_path, query, m
     assert [line.split()[1] for line in lines[::2]] == ["d1", "d2"]
 
 
+def test_a_refused_query_ends_a_pipe_but_not_the_prompt(built, query, monkeypatch, capsys):
+    text, command = f"{'x' * 1_000_001}\n{query('d2')}\n", ["index", "search", str(built), "--k=1"]
+    monkeypatch.setattr("sys.stdin", io.StringIO(text))
+    with pytest.raises(SystemExit):
+        main(command)
+    assert not capsys.readouterr().out
+    monkeypatch.setattr("sys.stdin", typed := io.StringIO(text))
+    typed.isatty = lambda: True
+    main(command)
+    shown = capsys.readouterr()
+    assert "1,000,000" in shown.err and shown.out.split()[1] == "d2"
+
+
 def test_a_document_cannot_steer_the_terminal(lljax_index, index, folder):
     index.add([{"id": "\x1b[2J", "title": "\x1b]0;x\x07", "text": "quokka \x1b[31m"}])
     shown = lljax_index("search", folder, "quokka", "--ranking=bm25")

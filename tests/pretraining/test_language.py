@@ -121,6 +121,17 @@ def test_tartan_of_no_weight_is_finetuning_and_dapt_is_not(train, load):
     assert np.abs(heads[2] - heads[0]).max() > 1e-5
 
 
+def test_another_token_head_is_another_run(train, monkeypatch):
+    train(study := replace(CONTINUED, method=pretraining.Tartan(weight=0), steps=5))
+
+    def doubled(*arguments):
+        return {name: 2 * array for name, array in load_token_head(*arguments).items()}
+
+    monkeypatch.setattr("lljax.pretraining.two_heads.load_token_head", doubled)
+    with pytest.raises(UserError, match="token_head: was"):
+        train(study)
+
+
 def test_a_corpus_shorter_than_a_batch_is_refused(train, tmp_path):
     (tmp_path / "a.TXT.gz").write_bytes(gzip.compress("\ufeffone\r\n\r\ntwo\n".encode()))
     (tmp_path / "b.csv").write_text("Id;Text\n1;three\n")

@@ -11,7 +11,7 @@ from lljax.continual.methods.base import Update
 from lljax.continual.methods.rehearsal import Rehearsal
 from lljax.continual.methods.replay import replaying
 from lljax.continual.scenarios import SCENARIOS
-from lljax.errors import require
+from lljax.errors import require_not_negative
 from lljax.memory import MemoryPolicy, PerClass
 from lljax.training.trees import Params
 from lljax.transforms import replay_mixing
@@ -36,7 +36,7 @@ class DarkReplay:
     scenarios = SCENARIOS
 
     def __post_init__(self) -> None:
-        require(min(self.alpha, self.beta) >= 0, "DarkReplay.alpha and beta cannot be negative.")
+        require_not_negative(self, "alpha", "beta")
 
     def prepare(self, learner: Learner) -> Update:
         rehearsal = Rehearsal(learner, self.memory, scores=True)

@@ -12,7 +12,7 @@ from lljax.continual.learner import Learner
 from lljax.continual.methods.base import Update
 from lljax.continual.methods.rehearsal import Rehearsal
 from lljax.continual.scenarios import SCENARIOS
-from lljax.errors import require, require_positive
+from lljax.errors import require_not_negative, require_positive
 from lljax.memory import MemoryPolicy, PerClass
 from lljax.training import Artifact, trees
 from lljax.training.trees import Params
@@ -42,7 +42,7 @@ class McSgd:
 
     def __post_init__(self) -> None:
         require_positive(self, "points", "rate_factor")
-        require(self.step_share >= 0, f"McSgd.step_share cannot be negative: {self.step_share}.")
+        require_not_negative(self, "step_share")
 
     def prepare(self, learner: Learner) -> Update:
         rehearsal, shaping = Rehearsal(learner, self.memory), replay_mixing()

@@ -11,7 +11,7 @@ from lljax.continual.learner import Learner
 from lljax.continual.methods.base import Method, Update
 from lljax.continual.methods.rehearsal import Rehearsal
 from lljax.continual.scenarios import SCENARIOS
-from lljax.errors import require
+from lljax.errors import require_not_negative
 from lljax.memory import MemoryPolicy, PerClass
 from lljax.training import Artifact
 from lljax.transforms import agem, replay_mixing
@@ -27,7 +27,7 @@ class ExperienceReplay:
     scenarios = SCENARIOS
 
     def __post_init__(self) -> None:
-        require(self.weight >= 0, f"ExperienceReplay.weight cannot be negative: {self.weight}.")
+        require_not_negative(self, "weight")
 
     def prepare(self, learner: Learner) -> Update:
         return replaying(self, learner, Rehearsal(learner, self.memory), replay_mixing(self.weight))
