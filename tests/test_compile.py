@@ -14,6 +14,11 @@ SMOKE = ["-m", "lljax.compile", "--gin_file=dsi_pp_nq.gin", "--gin_file=smoke.gi
 needs_libtpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="needs [tpu]")
 
 
+@pytest.fixture(autouse=True)
+def whole_compiler(monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS")
+
+
 def summary(process, status=0):
     assert process.wait() == status, process.output()
     return json.loads(next(line for line in process.output().splitlines() if line[:1] == "{"))
