@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -38,6 +39,10 @@ def digest(items: Iterable[Any]) -> str:
     for item in items:
         state.update(json.dumps(item, sort_keys=True).encode() + b"\n")
     return state.hexdigest()[:16]
+
+
+def checksums(arrays: Iterable[Any]) -> list[int]:
+    return [zlib.crc32(array.data) for array in arrays]
 
 
 def seed_for(*parts: str | int) -> int:

@@ -25,6 +25,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in starting)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _leave_the_process_alone():
+    """A command that runs inside a test would set up logging and the allocator for all after it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lljax.process.set_up", lambda: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real data sets that LLJAX_TEST_DATA names."""

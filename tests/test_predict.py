@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lljax import cli, process
+from lljax import cli
 from lljax.continual import ClassificationStudy
 from lljax.data.tasks import GeneratedTasks
 from lljax.training import Run
 
 
 @pytest.fixture
-def predict(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(process, "set_up", lambda: None)
+def predict(tmp_path, capsys):
 
     def predict(name, *flags):
         cli.main(["predict", str(tmp_path / "run"), str(tmp_path / name), *flags])

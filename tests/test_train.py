@@ -136,10 +136,7 @@ def test_an_unreachable_model_is_a_short_error(tmp_path, start_python):
         ('{"_id": "a", "text": "one"}\n{"_id": "a", "text": "two"}\n', "uplicate"),
     ],
 )
-def test_bad_data_ends_with_status_2_before_training(
-    tmp_path, capsys, monkeypatch, corpus, message
-):
-    monkeypatch.setattr(train.process, "set_up", lambda: None)
+def test_bad_data_ends_with_status_2_before_training(tmp_path, capsys, corpus, message):
     (tmp_path / "queries.jsonl").write_text('{"_id": "q", "text": "one"}\n')
     (tmp_path / "qrels").mkdir()
     for split in ("train", "dev", "test"):

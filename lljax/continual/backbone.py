@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from lljax.continual.bodies import BertBody, Body, MlpBody, ResNetBody, T5Body
 from lljax.data.tasks import Task
 from lljax.data.tasks.images import reshaped
 from lljax.errors import require
-from lljax.fingerprint import digest, seed_for
+from lljax.fingerprint import checksums, digest, seed_for
 from lljax.models import PretrainedT5, Tokenizer, load_t5, t5x
 from lljax.models.binding import fresh_params
 from lljax.models.files import fetch, reading
@@ -100,8 +99,7 @@ class Backbone:
     def fingerprint(self) -> str:
         if not self.load_weights:
             return f"random weights of seed {self.seed}"
-        leaves = jax.tree.leaves(self.params())
-        return f"weights of digest {digest(zlib.crc32(leaf.data) for leaf in leaves)}"
+        return f"weights of digest {digest(checksums(jax.tree.leaves(self.params())))}"
 
 
 def load_backbone(study: ModelSettings, tasks: Sequence[Task]) -> Backbone:

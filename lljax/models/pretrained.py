@@ -1,6 +1,5 @@
 """A T5 with its weights and tokenizer, by name."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,7 +8,7 @@ from typing import Any
 import jax
 
 from lljax.errors import require
-from lljax.fingerprint import describe, digest
+from lljax.fingerprint import checksums, describe, digest
 from lljax.models import huggingface, t5x
 from lljax.models.binding import fresh_params
 from lljax.models.files import as_path, fetch
@@ -33,12 +32,17 @@ class PretrainedT5:
     @cached_property
     def fingerprint(self) -> str:
         """Tells models apart by their content, so that one may move to another name or folder."""
-        weights = [zlib.crc32(leaf.data) for leaf in jax.tree.leaves(self.load_params())]
+        weights = weights_mark(self.name, self.load_params)
         shape = describe(replace(self.config, dtype="float32"))
         return f"a T5 of digest {digest([shape, self.tokenizer.digest, weights])}"
 
     def module(self) -> T5:
         return bind_t5(self.config, jax.device_put(self.load_params()))
+
+
+def weights_mark(name: str, load_params: Callable[[], dict[str, Any]]) -> str | list[int]:
+    """Random weights go by their name, since their last bits depend on the processor."""
+    return name if name == TINY else checksums(jax.tree.leaves(load_params()))
 
 
 def load_t5(name: str, dtype: str = "float32", tokenizer: str | None = None) -> PretrainedT5:

@@ -3,14 +3,12 @@
 import json
 import re
 import string
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16 weights)
 import numpy as np
 from flax import traverse_util
@@ -21,7 +19,7 @@ from lljax.fingerprint import describe, digest
 from lljax.models.bert import Bert, BertConfig, bert_shapes
 from lljax.models.binding import fresh_params
 from lljax.models.files import fetch, reading
-from lljax.models.pretrained import TINY
+from lljax.models.pretrained import TINY, weights_mark
 
 _FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.*", "merges.txt"]
 _TOKENIZERS = {
@@ -94,7 +92,7 @@ class PretrainedBert:
     @cached_property
     def fingerprint(self) -> str:
         """Tells models apart by their content."""
-        weights = [zlib.crc32(leaf.data) for leaf in jax.tree.leaves(self.load_params())]
+        weights = weights_mark(self.name, self.load_params)
         shape = describe(replace(self.config, dtype="float32"))
         return f"a BERT of digest {digest([shape, self.tokenizer.get_vocab(), weights])}"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from lljax.continual.backbone import bert_backbone
 from lljax.continual.classifier import Classifier, cross_entropy
 from lljax.data.tasks import Examples
 from lljax.data.texts import TextSource
-from lljax.fingerprint import digest
+from lljax.fingerprint import checksums, digest
 from lljax.memory import Rows
 from lljax.models.pretrained_bert import load_bert
 from lljax.models.token_head import load_token_head, token_logits
@@ -46,7 +45,7 @@ class TwoHeads:
 
     def lineage(self) -> dict[str, Any]:
         """The inputs of any phase that starts from `first_params`."""
-        sums = [zlib.crc32(leaf.data) for leaf in jax.tree.leaves(self._token_head)]
+        sums = checksums(jax.tree.leaves(self._token_head))
         return {
             "model": self.backbone,
             "vocabulary": self.backbone.vocabulary,

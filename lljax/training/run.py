@@ -65,6 +65,7 @@ class Run(contextlib.AbstractContextManager):
         self._ledger: list[Entry] = []
         self._cursor = 0  # How many of the ledger's phases the study has gone through.
         self._unwritten: dict[str, str] = {}
+        self._has_warned = False
 
     def __enter__(self) -> "Run":
         for other in self.reuse:
@@ -197,7 +198,8 @@ class Run(contextlib.AbstractContextManager):
                         for row in filter(log.owns, read_rows(other)):
                             log.write(**row)
                 return True
-        if theirs and entry.stage == self._ledger[0].stage:
+        if theirs and entry.stage == self._ledger[0].stage and not self._has_warned:
+            self._has_warned = True  # The phases that follow from this one differ too.
             other, match = theirs[0]
             reasons = "; ".join(match.changes(entry)) or "it is not finished there"
             logger.warning("%s is not taken from %s: %s", entry.name, other, reasons)

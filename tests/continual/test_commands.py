@@ -5,15 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from lljax import cli, process
+from lljax import cli
 from lljax import train as training
 from lljax.continual import SupervisedInit
 from lljax.data.tasks import GeneratedTasks
 
 
 @pytest.fixture(autouse=True)
-def _leave_the_process_alone(monkeypatch):
-    monkeypatch.setattr(process, "set_up", lambda: None)
+def _wide_terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
 
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from lljax import cli, experts, process, report
+from lljax import cli, experts, report
 from lljax.data.questions import GeneratedDomains, Question
 from lljax.errors import UserError
 from lljax.experts.samples import SampleFormat, without_copies
@@ -129,8 +129,7 @@ def test_generative_replay_replays_from_the_second_domain_on(g2d, tmp_path):
     assert [p["budget"]["steps"] for p in phases if p["phase"] == "train"] == [8, 8 + 4]
 
 
-def test_predict_routes_each_question(g2d, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(process, "set_up", lambda: None)
+def test_predict_routes_each_question(g2d, tmp_path, capsys):
     (tmp_path / "new.csv").write_text("ID;Question;Context\n007;do?;da de di do\n2;bu?;bo be bi\n")
     cli.main(["predict", str(g2d[0]), str(tmp_path / "new.csv")])
     first, second = map(json.loads, capsys.readouterr().out.splitlines())

@@ -8,13 +8,11 @@ import sys
 
 import pytest
 
-from lljax import process
 from lljax.cli import main
 
 
 @pytest.fixture
-def lljax_index(capsys, monkeypatch):
-    monkeypatch.setattr(process, "set_up", lambda: None)
+def lljax_index(capsys):
 
     def run(*words):
         main(["index", *map(str, words)])

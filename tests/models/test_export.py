@@ -76,10 +76,7 @@ def test_a_t5_reads_back_identically(tmp_path, format, config):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_last_finished_indexer_is_exported_whole(
-    run_dir, tmp_path, capsys, monkeypatch, format
-):
-    monkeypatch.setattr("lljax.process.set_up", lambda: None)  # It would outlast this test.
+def test_the_last_finished_indexer_is_exported_whole(run_dir, tmp_path, capsys, format):
     out = tmp_path / "new" / "out"
     main(["export", str(run_dir), "--format", format, "--out", str(out)])
     assert "the indexer of B" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -57,13 +58,23 @@ def test_a_shape_is_read_from_the_config_alone(tmp_path):
     assert t5_config(str(tmp_path)) == t5_config(name)
 
 
-def test_sharded_weights_load(folder, tiny):
+def test_only_random_weights_go_by_their_name(tiny):
+    def other():
+        return jax.tree.map(lambda leaf: np.nextafter(leaf, np.float32(9)), tiny.load_params())
+
+    assert replace(tiny, load_params=other).fingerprint == tiny.fingerprint
+    stored = replace(tiny, name="folder")
+    assert replace(stored, load_params=other).fingerprint != stored.fingerprint
+
+
+def test_sharded_weights_load(folder):
+    whole = load_t5(str(folder)).fingerprint
     tensors = load_file(folder / "model.safetensors")
     (folder / "model.safetensors").unlink()
     for shard in (1, 2):
         part = dict(list(tensors.items())[shard - 1 :: 2])
         save_file(part, folder / f"model-0000{shard}-of-00002.safetensors")
-    assert load_t5(str(folder)).fingerprint == tiny.fingerprint
+    assert load_t5(str(folder)).fingerprint == whole
 
     next(p for p in folder.glob("*.safetensors") if "shared.weight" not in load_file(p)).unlink()
     with pytest.raises(UserError, match="are incomplete: they lack"):

@@ -69,7 +69,8 @@ def test_crammed_bert_has_120m_parameters():
 )
 def test_a_pretrained_head_fills_a_gap(name):
     bert = load_bert(name)
-    tokens = bert.tokenize([f"The United {bert.tokenizer.mask_token} of America is a country."], 16)
+    tokens = bert.tokenize(["The United States of America is a country."], 16)
+    tokens[0, 3] = bert.tokenizer.mask_token_id
 
     @jax.jit
     def run(params, head):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lljax import Index, cli, process, train
+from lljax import Index, cli, train
 from lljax.data.tasks import GeneratedTasks
 
 VERSIONS = sorted(Path(__file__).parent.glob("format_*"))
@@ -15,7 +15,6 @@ VERSIONS = sorted(Path(__file__).parent.glob("format_*"))
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name, autouse=True)
 def stored(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "set_up", lambda: None)
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
 
 

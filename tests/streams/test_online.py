@@ -1,6 +1,5 @@
 """What every online method must do."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -120,8 +119,7 @@ def test_the_schedule_replays_once_in_each_interval():
 
 
 @pytest.mark.parametrize(("rate", "words"), [(0.0, "answers without it"), (0.05, "uses them all")])
-def test_a_memory_smaller_than_k_is_reported(train, caplog, monkeypatch, rate, words):
-    monkeypatch.setattr(logging.getLogger("lljax"), "propagate", True)
+def test_a_memory_smaller_than_k_is_reported(train, caplog, rate, words):
     method = streams.MbpaPlusPlus(WriteRate(rate), replace(LOCAL, neighbours=32))
     found = train(method=method, score_stages="last")
     assert "local adaptation asks for 32" in caplog.text and words in caplog.text
@@ -129,8 +127,7 @@ def test_a_memory_smaller_than_k_is_reported(train, caplog, monkeypatch, rate, w
     assert found.results["metrics"]["accuracy"]["learning"] is None
 
 
-def test_a_stream_shorter_than_an_interval_is_reported(train, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("lljax"), "propagate", True)
+def test_a_stream_shorter_than_an_interval_is_reported(train, caplog):
     train(method=continual.ExperienceReplay(WriteRate(0.5)), interval=73)
     assert "72 rows end before its first INTERVAL of 73" in caplog.text
 

@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 
@@ -45,8 +43,7 @@ def test_with_no_span_each_window_is_taught_its_first_alias():
     assert taught["labels"].tolist() == [[5, 5], [6, 6]]
 
 
-def test_an_answer_that_fits_in_no_window_is_left_out_and_reported(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("lljax"), "propagate", True)
+def test_an_answer_that_fits_in_no_window_is_left_out_and_reported(caplog):
     short, long = (Question(CONTEXT, "q?", (text,)) for text in ("w3", " ".join(WORDS[:20])))
     taught = spans().labelled([long, short])["inputs"]
     assert len(taught) == len(spans().rows([short])["inputs"]) and "left out 1 train" in caplog.text
