@@ -21,7 +21,7 @@ commands:
   start    as run, but return as soon as training has started
   create   only create the TPU
   status   show the state of the TPU and of each worker's job
-  logs     follow a worker's log until its job ends
+  logs     follow a worker's log until the current phase ends
   stop     have training save a checkpoint and end; the TPU stays
   delete   delete the TPU and its disks, without asking
 

@@ -7,6 +7,7 @@ import functools
 import importlib.util  # noqa: F401  (gin uses it without importing it)
 import inspect
 import itertools
+import logging
 import os
 import re
 import tokenize
@@ -22,6 +23,8 @@ from lljax import configurables, packaged
 from lljax.errors import UserError, require
 from lljax.flags import Override
 from lljax.packaged import PACKAGED
+
+logger = logging.getLogger(__name__)
 
 _MACRO_DEFINITION = re.compile(r"^(\w+) *=", re.MULTILINE)
 _STATEMENT = re.compile(r"^(?:\w+/)*(?:lljax\.)?(\w+)[\w.]* *=(.*(?:\n .*)*)", re.MULTILINE)
@@ -40,8 +43,10 @@ def load_experiment(
     with _as_user_error():
         for file in files:
             gin.parse_config_file(file)
-        for binding in bindings:
-            gin.parse_config(_statement(*binding) if isinstance(binding, Override) else binding)
+        statements = [_statement(*b) if isinstance(b, Override) else b for b in bindings]
+        added = _macros("\n".join(statements)) - _macros(gin.config_str())
+        for statement in statements:
+            gin.parse_config(statement)
         text = gin.config_str()
         require(
             "Experiment.study" in text,
@@ -50,7 +55,7 @@ def load_experiment(
         )
         included = (re.findall(r"include ['\"](.+)['\"]", str(each)) for each in bindings)
         _check_overlays(text, [*files, *itertools.chain(*included)])
-        _check_macros(text)
+        _check_macros(text, added)
         return gin.get_configurable("lljax.Experiment")(), text
 
 
@@ -120,8 +125,11 @@ def _find(name: str) -> Path:
     raise UserError(f"There is no gin file {name}.{_hint(os.fspath(name), packaged.names())}")
 
 
-def _check_macros(config: str) -> None:
-    """Refuses a macro that nothing reads, which is most likely misspelt, or that nothing sets."""
+def _check_macros(config: str, added: set[str]) -> None:
+    """Refuses a macro that nothing reads, which is most likely misspelt, or that nothing sets.
+
+    `added` are those that bindings set, and the files do not.
+    """
     used, defined = set(re.findall(r"[=\[(,\s]%(\w+)", _code(config))), _macros(config)
     known = {name for path in PACKAGED.rglob("*.gin") for name in _macros(path.read_text("utf-8"))}
     quoted = set(re.findall(r"%(\w+)", config))  # A sweep's statements are strings.
@@ -129,6 +137,8 @@ def _check_macros(config: str) -> None:
         raise UserError(f"No config uses the macro {name}.{_hint(name, known | used)}")
     for name in sorted(used - defined):
         raise UserError(f"The macro {name} is used but not set.{_hint(name, defined)}")
+    for name in sorted(added - quoted):
+        logger.warning("%s has no effect: it is a macro of other configs.", name)
 
 
 def _check_overlays(config: str, files: Sequence[str]) -> None:

@@ -180,3 +180,10 @@ def test_a_macro_may_be_used_by_a_sweep_alone():
 def test_an_overlay_alone_is_refused():
     with pytest.raises(UserError, match="only overlays"):
         load(base="methods/dsi_scratch.gin")
+
+
+def test_a_macro_of_another_study_is_warned_of(caplog):
+    settings = ["EPOCHS = 3", "SAM_RHO = 0.1", "BATCH_SIZE = 8"]
+    config.load_experiment(["own_stream.gin", "smoke.gin"], settings)
+    ours = [record.message for record in caplog.records if record.name == "lljax.config"]
+    assert ours == ["EPOCHS has no effect: it is a macro of other configs."]

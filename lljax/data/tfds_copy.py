@@ -12,7 +12,7 @@ from etils import epath
 from lljax.data.formats import Record
 from lljax.errors import UserError, require
 
-INSTALL = "Apache Beam: pip install 'lljax[download]'"
+INSTALL = "Apache Beam: pip install '.[download]' in a clone of lljax"
 
 
 def default_folder() -> str:

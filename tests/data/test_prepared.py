@@ -147,7 +147,7 @@ except lljax.errors.UserError as error:
         f"in {tmp_path / 'tfds'}.",
         f"({size} GiB",
         "--gin.DOWNLOAD=True",
-        "lljax[download]",
+        ".[download]",
         "--gin_file=dsi_pp_demo.gin\n",
         f"--gin_file=dsi_pp_{config}.gin --gin_file=smoke.gin False",
     ):
