@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from lljax.dsi.docids import Docids
 from lljax.dsi.indexer import DEPTH
 from lljax.dsi.packing import Packed, encode_packed
-from lljax.models import T5, T5Config, bind_t5
+from lljax.models import T5Config, bind_t5
 from lljax.models.decoding import trie_sample, trie_search
 from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD, Encoded
+from lljax.models.t5 import PAD
+from lljax.models.teacher_forcing import target_loss
 from lljax.models.trie import Trie, build_trie
 from lljax.training.trees import Params
 
@@ -74,12 +74,12 @@ class StringIndexer:
         t5, codes = bind_t5(self.config, params["body"]), _codes(params, batch.docids)
         encoded = encode_packed(t5, batch)
         code_seeds = token_seeds(~batch.seeds[:, None], jnp.arange(codes.shape[1]))
-        return _cross_entropy(t5, encoded, codes, code_seeds), jnp.float32(len(codes))
+        return target_loss(t5, encoded, codes, code_seeds), jnp.float32(len(codes))
 
     def example_loss(self, params: Params, example: tuple[jax.Array, jax.Array]) -> jax.Array:
         """-log p(docid) of one (inputs, docid), without dropout."""
         (inputs, docid), t5 = example, bind_t5(self.config, params["body"])
-        return _cross_entropy(t5, t5.encode(inputs[None]), _codes(params, docid[None]))
+        return target_loss(t5, t5.encode(inputs[None]), _codes(params, docid[None]))
 
     def draw(self, params: Params, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
         """A docid from the model's distribution within the trie, for each (inputs, seed)."""
@@ -96,11 +96,3 @@ class StringIndexer:
 
 def _codes(params: Params, docids: jax.Array) -> jax.Array:
     return jnp.asarray(params["head"]["codes"])[docids]
-
-
-def _cross_entropy(
-    t5: T5, encoded: Encoded, codes: jax.Array, seeds: jax.Array | None = None
-) -> jax.Array:
-    shifted = jnp.pad(codes[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
-    logits = t5.logits(t5.decode(encoded, shifted, seeds))
-    return optax.softmax_cross_entropy_with_integer_labels(logits, codes).sum(where=codes != PAD)

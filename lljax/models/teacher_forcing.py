@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 
 from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD, T5
+from lljax.models.t5 import PAD, T5, Encoded
 
 
 def teacher_forced_loss(
@@ -19,8 +19,15 @@ def teacher_forced_loss(
         token_seeds(each[:, None], jnp.arange(tokens.shape[1]))
         for each, tokens in ((seeds, inputs), (~seeds, targets))
     )
+    loss = target_loss(t5, t5.encode(inputs, input_seeds), targets, target_seeds)
+    return loss, (targets != PAD).sum(dtype=jnp.float32)
+
+
+def target_loss(
+    t5: T5, encoded: Encoded, targets: jax.Array, seeds: jax.Array | None = None
+) -> jax.Array:
+    """That sum, for inputs that are encoded already. `seeds` has one for each target token."""
     shifted = jnp.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
-    logits = t5.logits(t5.decode(t5.encode(inputs, input_seeds), shifted, target_seeds))
+    logits = t5.logits(t5.decode(encoded, shifted, seeds))
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets)
-    weights = (targets != PAD).astype(jnp.float32)
-    return (losses * weights).sum(), weights.sum()
+    return losses.sum(where=targets != PAD)
