@@ -187,3 +187,10 @@ def test_a_macro_of_another_study_is_warned_of(caplog):
     config.load_experiment(["own_stream.gin", "smoke.gin"], settings)
     ours = [record.message for record in caplog.records if record.name == "lljax.config"]
     assert ours == ["EPOCHS has no effect: it is a macro of other configs."]
+
+
+@pytest.mark.parametrize("name", [name for name in WHOLE if "pruning" in name])
+def test_a_smoke_run_prunes_too_little_to_empty_a_class(name):
+    study = load("--gin_file=smoke.gin", base=name)[0].study
+    labels = study.tasks.load().tasks[0].train.labels.tolist()
+    assert 0 < max(study.ratios) * len(labels) < min(map(labels.count, labels))
