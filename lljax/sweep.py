@@ -64,6 +64,7 @@ class Sweep:
                     *([] if order is None else [f"ORDER = {order}"]),
                     f"Run.model_dir = {folders[index]!r}",
                     f"Run.reuse = {[*map(str, reuse), *earlier]!r}",
+                    f"Run.explain_reuse = {bool(reuse)}",  # Its own runs are meant to differ.
                     "Experiment.sweep = None",
                 ],
             )

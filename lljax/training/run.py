@@ -45,6 +45,7 @@ class Run(contextlib.AbstractContextManager):
         partitioner: The layout of the devices. It does not affect results, beyond rounding.
         log_every: Steps between rows of `metrics.jsonl`.
         checkpoint_seconds: Time between checkpoints.
+        explain_reuse: Whether to say why a first stage is not taken over from `reuse`.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Run(contextlib.AbstractContextManager):
         partitioner: Partitioner | None = None,
         log_every: int = 10,
         checkpoint_seconds: float = 300,
+        explain_reuse: bool = True,
     ):
         require(model_dir, "MODEL_DIR is empty. Name a folder for the run.")
         require(log_every > 0, f"Run.log_every must be above zero, not {log_every}.")
@@ -65,7 +67,7 @@ class Run(contextlib.AbstractContextManager):
         self._ledger: list[Entry] = []
         self._cursor = 0  # How many of the ledger's phases the study has gone through.
         self._unwritten: dict[str, str] = {}
-        self._has_warned = False
+        self._explain_reuse = explain_reuse
 
     def __enter__(self) -> "Run":
         for other in self.reuse:
@@ -198,8 +200,8 @@ class Run(contextlib.AbstractContextManager):
                         for row in filter(log.owns, read_rows(other)):
                             log.write(**row)
                 return True
-        if theirs and entry.stage == self._ledger[0].stage and not self._has_warned:
-            self._has_warned = True  # The phases that follow from this one differ too.
+        if theirs and entry.stage == self._ledger[0].stage and self._explain_reuse:
+            self._explain_reuse = False  # The phases that follow from this one differ too.
             other, match = theirs[0]
             reasons = "; ".join(match.changes(entry)) or "it is not finished there"
             logger.warning("%s is not taken from %s: %s", entry.name, other, reasons)

@@ -132,13 +132,14 @@ def test_another_runs_first_stage_is_taken_over(tmp_path, study):
     assert logged(tmp_path / "second") == logged(tmp_path / "alone")
 
 
-def test_what_prevents_taking_over_is_said_once(tmp_path, caplog):
+@pytest.mark.parametrize("explain", [True, False])
+def test_what_prevents_taking_over_is_said_once(tmp_path, caplog, explain):
     for name, size, reuse in (("first", 1, None), ("second", 2, tmp_path / "first")):
-        with Run(tmp_path / name, reuse) as run:
+        with Run(tmp_path / name, reuse, explain_reuse=explain) as run:
             model = run.map("A", "model", {"size": size}, dict)
             run.map("A", "scores", {"model": model}, dict)
-    (warning,) = caplog.messages
-    assert warning.startswith("A/model is not taken") and warning.endswith("size: was 1, is now 2")
+    warning = f"A/model is not taken from {tmp_path / 'first'}: size: was 1, is now 2"
+    assert caplog.messages == [warning] * explain
 
 
 def test_the_best_checkpoint_on_dev_is_kept(tmp_path, make_fit):
