@@ -73,7 +73,8 @@ def _statement(name: str, value: str) -> str:
 def _register() -> None:
     for name in configurables.__all__:
         gin.external_configurable(_checked(getattr(configurables, name)), name, module="lljax")
-    # Gin's own search logs an error for each folder that lacks the file, so it gets one reader.
+    # Gin first looks for each file among Python's packages, and logs an error if it isn't there.
+    logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
     gin.config.register_file_reader(lambda name: _find(name).open(encoding="utf-8-sig"), _exists)
 
 

@@ -182,11 +182,10 @@ def test_an_overlay_alone_is_refused():
         load(base="methods/dsi_scratch.gin")
 
 
-def test_a_macro_of_another_study_is_warned_of(caplog):
+def test_a_macro_of_another_study_is_warned_of_and_nothing_else_is_logged(caplog):
     settings = ["EPOCHS = 3", "SAM_RHO = 0.1", "BATCH_SIZE = 8"]
     config.load_experiment(["own_stream.gin", "smoke.gin"], settings)
-    ours = [record.message for record in caplog.records if record.name == "lljax.config"]
-    assert ours == ["EPOCHS has no effect: it is a macro of other configs."]
+    assert caplog.messages == ["EPOCHS has no effect: it is a macro of other configs."]
 
 
 @pytest.mark.parametrize("name", [name for name in WHOLE if "pruning" in name])
