@@ -161,8 +161,9 @@ class OnlineLearner:
             logger.info("The last %d rows fill no batch, and wait for more.", rows - steps[-1].seen)
         has_intervals = plan.replay is not None or study.ewc or self._notes()
         if is_last and has_intervals and rows - rows % study.batch_size < study.interval:
-            line = "The stream's %d rows end before its first INTERVAL of %d, so this is plain "
-            logger.warning(line + "fine-tuning. Lower INTERVAL.", rows, study.interval)
+            line = "The stream's %d rows end before its first INTERVAL of %d, so the method's "
+            line += "work after each interval, such as replay, is never done. Lower INTERVAL."
+            logger.warning(line, rows, study.interval)
         if plan.meta and plan.memory and plan.memory.rate * rows < plan.meta.neighbours:
             line = "By the end of %s, the memory holds about %d examples, and the meta loss asks "
             line += "for %d. It uses them all. Raise WRITE_RATE, or lower NEIGHBOURS."
