@@ -156,7 +156,7 @@ except lljax.errors.UserError as error:
 
 def test_a_download_needs_beam(monkeypatch):
     monkeypatch.setitem(sys.modules, "apache_beam", None)
-    with pytest.raises(UserError, match=r"natural_questions/default needs .*lljax\[download\]"):
+    with pytest.raises(UserError, match=r"natural_questions/default needs .*'\.\[download\]'"):
         NaturalQuestions(download=True).load()
 
 
