@@ -47,12 +47,13 @@ def method_scores(comparison: Comparison, metric: str) -> Table:
     """A row for each method and baseline, of each corpus's last score and the summaries."""
     methods: list[list[str]] = []
     baselines: list[list[str]] = []
+    summaries = _summaries(comparison.stages)
     for series in comparison.metrics[metric]:
-        estimates = [*series.finals(), *(series.summary(which) for which in SUMMARIES)]
+        estimates = [*series.finals(), *(series.summary(which) for which in summaries)]
         cells = [format_score(estimate.mean, estimate.std) for estimate in estimates]
         section = baselines if series.is_baseline else methods
         section.append([series.name, str(len(series.matrices)), *cells])
-    header = ["Method", "Runs", *comparison.stages, *map(display_name, SUMMARIES)]
+    header = ["Method", "Runs", *comparison.stages, *map(display_name, summaries)]
     sections = [section for section in (methods, baselines) if section]
     return Table(f"{display_name(metric)} (%)", header, sections)
 
@@ -76,7 +77,12 @@ def _scores(title: str, run: Run, columns: list[tuple[str, Matrix]]) -> Table:
     ]
     overall = [
         [display_name(which), *(format_score(summary[which]) for summary in summaries)]
-        for which in SUMMARIES
+        for which in _summaries(run.stages)
     ]
     header = ["Corpus" if run.corpora else "Stage", *(display_name(name) for name, _ in columns)]
-    return Table(title, header, [finals, overall])
+    return Table(title, header, [finals, overall] if overall else [finals])
+
+
+def _summaries(stages: list[str]) -> tuple[str, ...]:
+    """Those of a single stage would only repeat its score."""
+    return SUMMARIES if len(stages) > 1 else ()

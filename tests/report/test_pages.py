@@ -58,7 +58,7 @@ def test_a_runs_page(make_run, plotted):
 def test_a_run_with_one_stage_and_nothing_to_score(make_run):
     absent = dict.fromkeys(["corpora", "skipped", "dev", "baselines", "examples"])
     page = write_html(make_run(stages=["D0"], matrix=[[None]], **absent)).read_text()
-    assert ["Average", "-"] in table_rows(page)
+    assert table_rows(page)[:2] == [["Stage", "Hits@1"], ["D0", "-"]]
     assert "Training" not in page
 
 

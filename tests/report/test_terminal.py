@@ -34,11 +34,17 @@ def test_a_run_shows_scores_beside_bm25_and_then_examples(make_run):
     ]
 
 
-def test_another_studys_single_stage(make_run):
+def test_a_single_stage_has_no_summaries(make_run):
     absent = dict.fromkeys(["corpora", "skipped", "dev", "baselines", "examples", "model"])
     folder = make_run(stages=["mnist"], metrics={"accuracy": summarize([[97.26]])}, **absent)
-    words = printed(print_run, folder).replace("─", "").split("(%)")[1].split()
-    assert " ".join(words) == "Stage Accuracy mnist 97.3 Average 97.3 Forgetting - Learning 97.3"
+    for output, table in [
+        (printed(print_run, folder), "Stage Accuracy mnist 97.3"),
+        (
+            printed(print_comparisons, compare([load_run(folder)])),
+            "Method Runs mnist cl(Un) 1 97.3",
+        ),
+    ]:
+        assert output.replace("─", "").split("(%)")[1].split() == table.split()
 
 
 @pytest.mark.parametrize(("encoding", "sign"), [("utf-8", "±"), ("ascii", "+-")])
