@@ -31,11 +31,12 @@ class BeirFiles:
 
     def read(self, into: Collector) -> None:
         for record in formats.read_json_lines(self.corpus):
-            id_, title = record.id("_id"), record.text("title", required=False)
-            into.add_document(record, Document(id_, title, record.text("text")))
+            id_, text = id_and_text(record)
+            title = record.text(record.named("title"), required=False)
+            into.add_document(record, Document(id_, title, text))
         into.require_documents(self.corpus)
         for record in formats.read_json_lines(self.queries) if self.queries else ():
-            into.add_query(record, record.id("_id"), record.text("text"))
+            into.add_query(record, *id_and_text(record))
         for split, path in self.qrels.items():
             into.add_qrels(split, path)
 
@@ -48,6 +49,10 @@ class BeirFolder:
     documents: Mapping[str, Document]
     queries: JudgedQueries
     skipped: Counter[str]
+
+
+def id_and_text(record: formats.Record) -> tuple[str, str]:
+    return record.id(record.named("_id")), record.text(record.named("text"))
 
 
 def find_files(path: epath.Path, *, needs_queries: bool) -> BeirFiles:

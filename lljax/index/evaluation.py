@@ -11,7 +11,7 @@ import numpy as np
 from etils import epath
 
 from lljax.data import formats
-from lljax.data.beir_files import find_qrels, require_file
+from lljax.data.beir_files import find_qrels, id_and_text, require_file
 from lljax.data.collection import Collector
 from lljax.errors import UserError, require
 from lljax.index.ranking import Ranked
@@ -68,7 +68,7 @@ def read_judged(folder: epath.PathLike, split: str, ids: Sequence[str]) -> Judge
     require(split in qrels, f"{folder} has no qrels/{split}.tsv. {mend}")
     found = _Grades()
     for row in formats.read_json_lines(queries):
-        found.add_query(row, row.id("_id"), row.text("text"))
+        found.add_query(row, *id_and_text(row))
     found.add_qrels(split, qrels[split])
     known = found.finish().texts
     texts = {query: known[query] for query in found.grades if query in known}

@@ -77,7 +77,7 @@ def test_headerless_and_trec_judgements(write_beir, content):
         ("qrels/test.tsv", None, "qrels has no train.tsv, dev.tsv or test.tsv"),
         ("corpus.jsonl.gz", "", "Both .*corpus.jsonl and .*corpus.jsonl.gz exist"),
         ("corpus.jsonl", '{"_id": "d", "text": ""}', "corpus.jsonl has no usable documents"),
-        ("corpus.jsonl", '{"id": "d", "text": "x"}', 'corpus.jsonl, line 1: no field "_id"'),
+        ("corpus.jsonl", '{"key": "d", "text": "x"}', 'corpus.jsonl, line 1: no field "_id"'),
         (
             "corpus.jsonl",
             '{"_id": 1, "text": "x"}\n{"_id": "1", "text": "y"}',

@@ -99,6 +99,9 @@ def test_bad_json_lines(write, line, message):
         ",query-id,corpus-id,score\n0,q1,007,1\n1,q2,NA,0\n",
         "\ufeffq1\t007\t1\nq2\tNA\t0\n",
         "\nq1  007 1 \nq2  NA  0\n",
+        "query-id corpus-id score\nq1 007 1\nq2 NA 0\n",
+        'query-id,"my\nnotes",corpus-id,score\nq1,a,007,1\nq2,b,NA,0\n',
+        "query-id,corpus-id,score\nq1,007,1\n\ufeffQuery ID,Corpus ID,Score\nq2,NA,0\n",
     ],
 )
 def test_tables_as_people_save_them(write, content):
@@ -115,12 +118,28 @@ def test_tables_as_people_save_them(write, content):
         ("Title\nquery-id,corpus-id,score\n\nq,d\n", "line 4: expected 3 fields, but found 2"),
         ("q,d,1\nq,d,0,5\n", "line 2: expected 3 fields, but found 4"),
         ('q,d,1\n"q,d,1\nq,d,1\n', "line 2: .*quotation marks"),
+        ("query-id,corpus-id,score\ncorpus-id,query-id,score\n", "line 2: .* in another order"),
+        ('query-id\tcorpus-id\tscore\nq\td\t"1\nq\td\t1"\n', "line 2: a quotation mark may be"),
+        ("\n" * 20 + "query-id,corpus-id,score\n", "expected a header .* found 20 blank lines"),
         ("q,d,1\nq,d,NaN\n", "line 2: \"score\" is 'NaN'. Write a plain number"),
     ],
 )
 def test_bad_tables(write, content, message):
     with pytest.raises(UserError, match=message):
         table(write(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,full text\n1,great film\n", "expected a header with the columns text"),
+        ("full text\ngreat film\n", "expected a header with the columns text"),
+        ("Text\n\nid,text\n1,hello\n", "line 1: this line and line 3 could both be the header"),
+    ],
+)
+def test_one_wanted_column_is_not_found_in_a_longer_name_or_a_title(write, content, message):
+    with pytest.raises(UserError, match=message):
+        list(formats.read_table(write(content), ["text"]))
 
 
 def test_any_table_that_csv_writes_reads_back(write):

@@ -62,7 +62,7 @@ def test_ids_within_a_root_and_what_a_walk_passes_over(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "texts", [['"Open', "plain", 'size 5"'], ['"Hello" he said', '"whole"'], ['5" disk', "a"]]
+    "texts", [['"Open', "plain", 'a 5" disk'], ['"Hello" he said', '"whole"'], ['5" disk', "a"]]
 )
 def test_a_tsv_file_that_never_quotes(tmp_path, texts):
     rows = [f"{number}\t{text}\n" for number, text in enumerate(texts)]

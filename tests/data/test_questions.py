@@ -71,7 +71,7 @@ def test_each_layout_gives_the_same_question(tmp_path, name, content):
         (squad(ANSWER, question=" "), r"a question \(007\) or its context is empty"),
         (squad(ANSWER, detected_answers=[{"char_spans": [[9, 99]]}]), "char_spans"),
         (json.dumps(squad(ANSWER))[:-9], "cut short"),
-        (squad({"text": "me", "answer_start": 0}), r"\(007\) is not in its context"),
+        (squad({"text": "me", "answer_start": 0}), r"\(007\) is only part of a word"),
         ({"data": "none"}, "not a list of objects"),
         ({"text": "a"}, 'no field "question"'),
         ([1], "expected an object"),
@@ -127,3 +127,16 @@ def test_real_domains_hold_out_whole_contexts(shared_data):
         assert len(domain.test) == 300 and len(domain.train) + len(domain.dev) in (963, 1000)
         assert not {q.context for q in domain.train} & {q.context for q in domain.dev}
         assert all(q.context[slice(*q.span)] in q.answers for q in domain.train)
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "span"),
+    [
+        ("un cafe\u0301 noir", "café", (3, 8)),
+        ("é b", "e\u0301", (0, 1)),
+        ("a b\r\nc", "b\nc", (2, 6)),
+    ],
+)
+def test_an_answer_may_spell_accents_and_line_ends_another_way(tmp_path, context, answer, span):
+    file = write(tmp_path / "a.jsonl", {"context": context, "question": "?", "answer": answer})
+    assert read_questions(file)[0].spans() == [span]

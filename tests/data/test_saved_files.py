@@ -7,10 +7,11 @@ import random
 import pytest
 from etils import epath
 
-from lljax.data import own_documents
+from lljax.data import Document, own_documents
 from lljax.data.questions import read_questions
 from lljax.data.tasks import OwnTasks
 from lljax.data.texts import TextFiles
+from lljax.index.evaluation import read_judged
 from lljax.prediction.inputs import _texts
 
 IDS = ["007", "7", "NA", "null", "1.10", "1e3", "TRUE", "é", "東京"]
@@ -59,7 +60,8 @@ def saved(columns, rows, rng):
     text.write(rng.choice(["", "\ufeff"]) + rng.choice(["", "", f"Export of May{ending}{ending}"]))
     quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
     writer = csv.writer(text, delimiter=rng.choice(",;\t"), lineterminator=ending, quoting=quoting)
-    for row in [header, *rows]:
+    again = [header] * (len(columns) > 1 and rng.random() < 0.3)  # As where two files were joined.
+    for row in [header, *rows[:3], *again, *rows[3:]]:
         writer.writerow([row[place] for place in order])
         writer.writerows([rng.choice([[], [""] * len(columns)])] * (rng.random() < 0.2))
     return text.getvalue().encode()
@@ -74,3 +76,14 @@ def test_habits_change_nothing(name, tmp_path):
         rows = [*zip(*(cells.get(each) or rng.sample(TEXTS, 6) for each in columns), strict=True)]
         path.write_bytes(content := saved(columns, rows, rng))
         assert read(path) == rows, content.decode()
+
+
+def test_a_beir_folders_keys_match_in_any_case(tmp_path):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "corpus.jsonl").write_text('{"ID": "007", "Title": "Tower", "Text": "of stone"}')
+    (tmp_path / "queries.jsonl").write_text('{"id": "q", "TEXT": "which tower?"}')
+    (tmp_path / "qrels/train.tsv").write_text("q\t007\t1\n")
+    found = own_documents.read_documents(tmp_path)
+    assert found.documents == [Document("007", "Tower", "of stone")]
+    assert found.queries == {"007": ["which tower?"]}
+    assert read_judged(tmp_path, "train", ["007"]).texts == {"q": "which tower?"}

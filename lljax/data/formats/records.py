@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,14 +54,12 @@ class Record:
 
     def named(self, name: str) -> str:
         """The field that `name` means, whatever its letter case and punctuation."""
+        if name in self.fields:
+            return name
         alike = [field for field in self.fields if fold(field) == fold(name)]
-        if name not in alike and len(alike) > 1:
+        if len(alike) > 1:
             raise self.error(f'"{alike[0]}" and "{alike[1]}" could both be "{name}". Rename one.')
-        return name if name in alike or not alike else alike[0]
-
-    def is_header(self, names: Sequence[str]) -> bool:
-        """Whether each of these fields holds its own name, as where two tables were joined."""
-        return all(fold(str(self.fields.get(self.named(name)))) == fold(name) for name in names)
+        return alike[0] if alike else name
 
     def nested(self, name: str, kind: type) -> list[Any]:
         """A field that is a list of strings or of objects."""

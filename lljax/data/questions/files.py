@@ -1,6 +1,7 @@
 """Reads questions in the layouts of SQuAD, QuAC, MRQA and TriviaQA, or one to a row."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -62,7 +63,7 @@ def _with_contexts(record: Record) -> Iterator[tuple[Record, Record]]:
             return
     if record.named("qas") in record.fields:
         yield from ((question, record) for question in _within(record, "qas"))
-    elif set(record.fields) != {"header"} and not record.is_header(["context", "question"]):
+    elif set(record.fields) != {"header"}:
         yield record, record
 
 
@@ -85,10 +86,14 @@ def _question(record: Record, holder: Record, answered: bool) -> Question:
     if texts and not question.spans():
         question = question._replace(span=_nearest(context, texts[0], -1))
         if not question.span:
+            problem = (
+                "is only part of a word in its context. Give its answer_start"
+                if texts[0] in context
+                else "is not in its context. Copy the answer from the context"
+            )
             raise record.error(
                 f"the answer {formats.excerpt(texts[0])} to {formats.excerpt(text)}"
-                f"{key and f' ({key})'} is not in its context. Copy the answer from the context, "
-                "or remove the question."
+                f"{key and f' ({key})'} {problem}, or remove the question."
             )
     return question
 
@@ -118,14 +123,19 @@ def _nearest(context: str, answer: str, start: float) -> tuple[int, int] | None:
     if start >= 0 and context.startswith(answer, int(start)):
         return int(start), int(start) + len(answer)
     spans = Question(context, "", (answer,)).spans()
-    spans = spans or [match.span() for match in re.finditer(_unspaced(answer), context)]
+    spans = spans or [match.span() for match in re.finditer(_loosely(answer), context)]
     return min(spans, key=lambda span: abs(span[0] - start), default=None)
 
 
-def _unspaced(answer: str) -> str:
-    """A pattern for `answer` beside letters of a script that puts no spaces between words."""
+def _loosely(answer: str) -> str:
+    """A pattern for `answer` with any white space, and with its accents joined or apart.
+
+    It also matches beside letters of a script that puts no spaces between words.
+    """
+    forms = (answer, *(unicodedata.normalize(form, answer) for form in ("NFC", "NFD")))
+    spellings = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     edge = f"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})"  # Not between two letters of one word.
-    return edge + re.escape(answer) + edge
+    return f"{edge}(?:{spellings}){edge}"
 
 
 def _detected(record: Record, context: str) -> tuple[int, int] | None:

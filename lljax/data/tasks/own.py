@@ -86,9 +86,6 @@ class OwnTasks:
             if _NO_VALUE.fullmatch(label):
                 problem = f'"{column}" is {label or "empty"}'
                 raise row.error(f"{problem}. Give it a label, or remove the line.")
-            if row.is_header([*columns, self.label_column]):
-                skipped["repeated headers"] += 1
-                continue
             texts.append(cells if self.pair_column else cells[0])
             labels.append(label)
             key = next((value for name, value in row.fields.items() if name.lower() == "id"), None)

@@ -1,0 +1,108 @@
+"""Finds a table's header, and with it the separator."""
+
+import csv
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from etils import epath
+
+from lljax.data.formats.records import MissingColumnError, error_at, excerpt, fold
+
+HEADER_WINDOW = 20  # How many lines from the top a table's header may be.
+_MARKS = "\t,;|"
+
+
+class Header(NamedTuple):
+    """Its first and last lines are 0 in a table that has none."""
+
+    start: int
+    end: int
+    separator: str
+    written: Sequence[str]
+    names: Sequence[str]  # Those that were asked for are spelt as they were asked for.
+
+
+def find_header(
+    path: epath.Path,
+    head: Sequence[str],
+    columns: Sequence[str],
+    headerless: Sequence[Sequence[str]],
+    aliases: Mapping[str, str],
+) -> Header:
+    """The header among the first lines of a file. The other arguments are `read_table`'s."""
+    candidates = _candidates(head, columns, aliases)
+    if not (header := next(candidates, None)):
+        return _match_layout(path, head, columns, headerless)
+    for column in columns:
+        if header.names.count(column) > 1:
+            raise error_at(path, header.start, f'two columns are named "{column}". Rename one.')
+    for number in range(1, header.start if header.separator != " " else 0):
+        if len(_split(head[number - 1 : number], header.separator)[0]) == len(header.names) > 1:
+            problem = f"a row above the header (line {header.start}). Move or remove it."
+            raise error_at(path, number, problem)
+    for other in candidates if len(header.names) == 1 else ():
+        between = "".join(head[header.end : other.start - 1])
+        if other.start > header.end and len(other.names) > 1 and not _is_filled(between):
+            problem = f"this line and line {other.start} could both be the header. Remove one."
+            raise error_at(path, header.start, problem)
+    return header
+
+
+def _candidates(
+    head: Sequence[str], columns: Sequence[str], aliases: Mapping[str, str]
+) -> Iterator[Header]:
+    """The lines that name all the columns, the likeliest first."""
+    wanted, numbers = {fold(column): column for column in columns}, range(1, len(head) + 1)
+    tries = [*itertools.product(numbers, _MARKS)]
+    # Spaces come last, since a title may use the columns' names as words. So may one column's name.
+    if len(columns) > 1:
+        tries += [(number, " ") for number in numbers if set(_MARKS).isdisjoint(head[number - 1])]
+    for start, separator in tries:
+        written, lines = _split(head[start - 1 :], separator)
+        names = [wanted.get(fold(cell), cell) for cell in written]
+        missing = {alias: column for alias, column in aliases.items() if column not in names}
+        names = [missing.get(fold(name), name) for name in names]
+        if set(columns) <= set(names):
+            yield Header(start, start + lines - 1, separator, written, names)
+
+
+def _match_layout(
+    path: epath.Path, head: Sequence[str], columns: Sequence[str], layouts: Sequence[Sequence[str]]
+) -> Header:
+    number, line = next(((n, each) for n, each in enumerate(head, 1) if _is_filled(each)), (1, ""))
+    if not line and len(head) < HEADER_WINDOW:
+        return Header(0, 0, "\t", (), layouts[0] if layouts else columns)
+    for separator, layout in itertools.product(_MARKS + " ", layouts):
+        cells, _ = _split([line], separator)
+        if len(cells) == len(layout) and not set(map(fold, cells)) & set(map(fold, columns)):
+            return Header(0, 0, separator, layout, layout)
+    found = excerpt(line) if line else f"{HEADER_WINDOW} blank lines"
+    raise error_at(
+        path,
+        number,
+        f"expected a header with the columns {', '.join(columns)}, but found {found}. "
+        "Add the header or rename its columns.",
+        MissingColumnError,
+    )
+
+
+def _is_filled(text: str) -> bool:
+    return bool(text.strip(_MARKS + " \r\n"))
+
+
+def _split(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """The first row's cells, and how many lines it takes."""
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        return trim(next(rows)), rows.line_num
+    except csv.Error:
+        return [], 1
+
+
+def trim(row: Sequence[str]) -> list[str]:
+    """The cells up to the last that holds something."""
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
