@@ -2,6 +2,8 @@
 
 import functools
 import logging
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,15 @@ import numpy as np
 
 from lljax.dsi.indexer import DEPTH
 
+_IDEOGRAPH = "[\u3400-\u9fff]"
+# Thai, Lao, Burmese, Khmer, kana, ideographs and Hangul, whose words no spaces set apart.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
+)
+
 
 class Bm25:
-    """bm25s at its defaults, with English stop words and stemming."""
+    """bm25s at its defaults, with English stop words and stemming, and terms in any script."""
 
     def __init__(self, texts: Iterable[str]):
         documents = _terms(list(texts))
@@ -58,8 +66,31 @@ def best(scores: np.ndarray, count: int, above: float = -np.inf) -> np.ndarray:
 def _terms(texts: Sequence[str]) -> list[list[str]]:
     import Stemmer
 
-    stemmer = Stemmer.Stemmer("english")
-    return _bm25s().tokenize(list(texts), stemmer=stemmer, return_ids=False, show_progress=False)
+    return _bm25s().tokenize(
+        [text if text.isascii() else _spaced(text) for text in texts],
+        token_pattern=f"{_letter()}{{2,}}|{_IDEOGRAPH}",
+        stemmer=Stemmer.Stemmer("english"),
+        return_ids=False,
+        show_progress=False,
+    )
+
+
+def _spaced(text: str) -> str:
+    """With accents and ligatures spelt one way, and unspaced scripts cut into overlapping pairs."""
+
+    def cut(run: re.Match[str]) -> str:
+        pairs = (run[0][at : at + 2] for at in range(len(run[0]) - 1))
+        return " ".join(["", *pairs, *re.findall(_IDEOGRAPH, run[0]), ""])
+
+    words = re.sub(f"{_letter()}+", lambda word: unicodedata.normalize("NFKC", word[0]), text)
+    return _UNSPACED.sub(cut, words)
+
+
+@functools.cache
+def _letter() -> str:
+    """A pattern for a word's character. Python's own leaves out marks, such as Hindi's vowels."""
+    marks = (each for each in map(chr, range(0xFE00)) if unicodedata.category(each)[0] == "M")
+    return rf"[\w{''.join(marks)}]"
 
 
 @functools.cache
