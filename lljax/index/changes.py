@@ -64,7 +64,8 @@ def _tune_and_index(
     before: State | None,
 ) -> None:
     settings = Settings(**manifest["settings"])
-    work = store.work_folder(digest([manifest, t5.fingerprint, digest(map(asdict, records))]))
+    lasting = manifest | {"pretrained": t5.fingerprint}  # Each try at a build names its part anew.
+    work = store.work_folder(digest([lasting, digest(map(asdict, records))]))
     tuned = tune(t5, records, settings, work, before.params.load() if before else None)
 
     # The first documents set the whitening, so they must be a fair sample.

@@ -34,7 +34,9 @@ class Store:
         self._work = self.folder / "index.work"
 
     def exists(self) -> bool:
-        return os.path.exists(self._manifest)
+        """A failing disk is an error here. After a "no", a writer would delete every part."""
+        with reading(str(self._manifest)):
+            return self._manifest.exists()
 
     def manifest(self) -> Manifest:
         require(self.exists(), f"{self.folder} is no index. Make one with `lljax index build`.")

@@ -100,7 +100,22 @@ def test_an_interrupted_build_resumes_to_the_same_index(build, index, tmp_path, 
     with pytest.raises(UserError, match="is no index"):
         Index(tmp_path / "new")
     assert any((tmp_path / "new" / "index.work").iterdir())
+    monkeypatch.setattr("lljax.training.run.run_fit", lambda *_: pytest.fail("It trains again."))
     assert build(tmp_path / "new").search(query("d4")) == index.search(query("d4"))
+
+
+def test_a_disk_that_fails_to_show_the_manifest_costs_no_part(folder, monkeypatch):
+    before, stat = parts(folder), os.stat
+
+    def failing(path, **settings):
+        if str(path).endswith("index.json"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return stat(path, **settings)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Input/output error"):
+        patch.setattr(changes, "edit", lambda *_: patch.setattr(os, "stat", failing))
+        Index(folder).remove("d1")
+    assert parts(folder) == before and len(Index(folder)) == 60
 
 
 def test_a_second_writer_is_told_and_a_reader_is_not_held_up(index, folder, query):
