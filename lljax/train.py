@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run_and_report(flags: argparse.Namespace) -> None:
     from lljax import config, report
-    from lljax.training import hosts, storage
+    from lljax.training import hosts, ledger, storage
 
     def load(before: Sequence[str] = (), after: Sequence[str] = ()) -> tuple[Experiment, str]:
         bindings = [*before, *flags.gin_bindings, *after]
@@ -57,6 +57,8 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     # So that a mistake in the last variant shows before the first is trained.
     for experiment, _ in runs[: len(whole.sweep.variants) if whole.sweep else 0]:
         experiment.study.check(experiment.run)
+    if whole.sweep and not (root.is_dir() and any(root.glob("*/*/phases.json"))):
+        ledger.require_own(root)
     folders: list[epath.Path] = []
     for experiment, text in runs:
         folders.append(experiment.run.folder)

@@ -1,5 +1,6 @@
 """`phases.json`: the phases that a run has begun, in order, with what each was made from."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,12 @@ from lljax.errors import UserError, require
 from lljax.fingerprint import differences, digest
 from lljax.run_format import FORMAT_VERSION
 from lljax.training import storage
+
+# All that a study writes into its folder, once `phases.json` is there.
+_WRITTEN = re.compile(
+    r"artifacts|checkpoints|documents|tensorboard|config\.gin|metrics\.jsonl|report\.html"
+    r"|(manifest|results|initial|predictor)\.json|(scores|kept_.*)\.csv"
+)
 
 
 @dataclass
@@ -60,6 +67,17 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
         return [Entry(**entry) for entry in stored["phases"]]
     except (KeyError, TypeError) as error:
         raise UserError(f"{path} is malformed ({error}). Restore it, or train again.") from None
+
+
+def require_own(run_dir: epath.Path) -> None:
+    """Refuses a folder that is not a run's, if a run would replace something in it."""
+    names = sorted(each.name for each in run_dir.iterdir()) if run_dir.is_dir() else []
+    at_risk = [name for name in names if _WRITTEN.fullmatch(name)]
+    require(
+        not at_risk or (run_dir / "phases.json").exists(),
+        f"{run_dir} is no run folder, and a run would write over its {', '.join(at_risk)}. "
+        "Choose another MODEL_DIR.",
+    )
 
 
 def open_run(run_dir: epath.Path, *studies: str) -> tuple[list[Entry], dict[str, Any]]:

@@ -20,7 +20,7 @@ from lljax.training.artifact import Artifact
 from lljax.training.budget import Budget
 from lljax.training.checkpoints import Checkpoints
 from lljax.training.fit import Fit
-from lljax.training.ledger import Entry, read_ledger, write_ledger
+from lljax.training.ledger import Entry, read_ledger, require_own, write_ledger
 from lljax.training.logs import PhaseLog, progress_bar, read_rows
 from lljax.training.loop import run_fit
 from lljax.training.mesh import MeshPartitioner
@@ -72,6 +72,7 @@ class Run(contextlib.AbstractContextManager):
     def __enter__(self) -> "Run":
         for other in self.reuse:
             require(read_ledger(other), f"{other} is to be reused, but is no run folder.")
+        require_own(self.folder)
         try:
             self.cache.mkdir(parents=True, exist_ok=True)
             self._lock = filelock.FileLock(self.cache / "lock")

@@ -23,7 +23,13 @@ def test_a_sweep_over_orders_gives_one_row_for_each_method(tmp_path, capsys):
         *("--gin.Experiment.sweep=@Sweep()", f"--gin.Sweep.variants={variants}"),
         *("--gin.Sweep.orders=[0, 1]", "--gin.TRAIN_STEPS=2"),
     ]
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(SystemExit):
+        training.main(flags)
+    assert "would write over its report.html" in capsys.readouterr().err
+    (tmp_path / "report.html").unlink()
     training.main(flags)
+    training.main(flags)  # Its own report does not stop it.
     table = capsys.readouterr().out
     assert "generated text, task-incremental" in table and "T3" in table and "±" in table
     folders = sorted(tmp_path.glob("er/order_*_seed_0"))

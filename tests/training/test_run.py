@@ -218,3 +218,18 @@ def test_a_blank_line_in_the_log_is_passed_over_and_a_bad_ledger_is_named(tmp_pa
     (folder / "phases.json").write_text("{}")
     with pytest.raises(UserError, match=r"phases\.json is malformed"), Run(folder):
         pass
+
+
+@pytest.mark.parametrize("name", ["config.gin", "results.json", "kept_30.csv", "checkpoints/A"])
+def test_a_folder_of_the_users_own_files_is_left_as_it_is(study, tmp_path, name):
+    (file := tmp_path / name).parent.mkdir(exist_ok=True)
+    file.write_text("mine")
+    with pytest.raises(UserError, match=f"would write over its {name.split('/')[0]}"):
+        study(tmp_path)
+    assert file.read_text() == "mine" and len([*tmp_path.iterdir()]) == 1
+
+
+def test_other_files_may_lie_beside_a_run(study, tmp_path):
+    (tmp_path / "train.log").write_text("mine")
+    study(tmp_path, stages=1)
+    assert (tmp_path / "train.log").read_text() == "mine"
