@@ -3,8 +3,14 @@
 import contextlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
+
+# Control characters, overrides of the writing direction, and what UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 class UserError(Exception):
@@ -32,7 +38,12 @@ def exit_on_user_error() -> Iterator[None]:
 
 
 def show(error: UserError) -> None:
-    print(f"error: {error}", file=sys.stderr)
+    print(harmless(f"error: {error}"), file=sys.stderr)
+
+
+def harmless(text: str) -> str:
+    """With a replacement mark for each character that a terminal acts on, but tabs and newlines."""
+    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def require(condition: object, message: str) -> None:

@@ -6,12 +6,19 @@ import os
 import platform
 from pathlib import Path
 
+from lljax.errors import harmless
+
 # With these, libtpu asks no metadata server where it is, and does not complain of not knowing.
 WITHOUT_TPU = {
     "TPU_SKIP_MDS_QUERY": "1",
     "TPU_ACCELERATOR_TYPE": "v4-8",
     "TPU_WORKER_HOSTNAMES": "localhost",
 }
+
+
+class _Terminal(logging.StreamHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
 
 
 def set_up() -> None:
@@ -41,7 +48,7 @@ def set_up() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     logger = logging.getLogger("lljax")
     if not logger.handlers:
-        logger.addHandler(logging.StreamHandler())
+        logger.addHandler(_Terminal())
         logger.setLevel(logging.INFO)
         logger.propagate = False
 

@@ -82,3 +82,14 @@ def test_reports_need_no_training_libraries(runs, tmp_path):
     loaded = packages_loaded_by(["report", runs[0], "--html", "one.html"])
     assert not loaded & {"jax", "gin", "tensorflow"}
     assert "<h1>er, mlp, seed 0</h1>" in (tmp_path / "one.html").read_text(encoding="utf-8")
+
+
+def test_errors_and_warnings_cannot_steer_the_terminal(start_python):
+    process = start_python(
+        "-c",
+        "from lljax import errors, process; process.set_up(); name = 'a\\x1b[2J\\x07b';"
+        "errors.warn_of_skipped({name: 1}); errors.show(errors.UserError(name + '\\nMend it.'))",
+        PYTHONUTF8="1",
+    )
+    assert process.wait() == 0
+    assert process.output() == "Left out: 1 a�[2J�b\nerror: a�[2J�b\nMend it.\n"

@@ -2,6 +2,8 @@
 
 import re
 
+from lljax.errors import harmless
+
 MISSING = "-"
 
 _DISPLAY_NAMES = {"bm25": "BM25", "f1": "F1", "mrr": "MRR", "ndcg": "nDCG"}
@@ -11,15 +13,11 @@ _DISPLAY_NAMES |= {
     "clean_auc": "AUC for clean labels",
 }
 _SPACES = re.compile(r"\s+")
-# Control characters, overrides of the writing direction, and what UTF-8 or XML cannot hold.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 
 
 def printable(text: object) -> str:
     """The text on one line, with a replacement mark for each character that a terminal acts on."""
-    return _UNPRINTABLE.sub("\ufffd", _SPACES.sub(" ", str(text)))
+    return harmless(_SPACES.sub(" ", str(text)))
 
 
 def display_name(key: str) -> str:
