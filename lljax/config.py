@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 _MACRO_DEFINITION = re.compile(r"^(\w+) *=", re.MULTILINE)
 _STATEMENT = re.compile(r"^(?:\w+/)*(?:lljax\.)?(\w+)[\w.]* *=(.*(?:\n .*)*)", re.MULTILINE)
+# A reference, a macro, or brackets. One that never closes is left for gin to report.
+_GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[\])}]|[^\])}]*)", re.DOTALL)
 _PLAIN = {int: "a whole number", float: "a number", str: "quoted text", bool: "True or False"}
 
 _search_paths: list[Path] = []
@@ -61,7 +63,7 @@ def load_experiment(
 
 def _statement(name: str, value: str) -> str:
     """The gin statement for `--gin.NAME=VALUE`. A value that gin could not read is a string."""
-    if not re.match(r"\s*(@[\w./]+(\(\))?|%[\w./]+|[\[({].*)\s*$", value, re.DOTALL):
+    if not _GIN_VALUE.fullmatch(value.strip()):
         try:
             ast.literal_eval(value.strip())
         except (ValueError, SyntaxError):
@@ -87,9 +89,11 @@ def _checked(target: Callable[..., Any]) -> Callable[..., Any]:
             hint = signature.parameters[name].annotation
             kinds = _members(hint)
             if all(kind in _PLAIN or kind is types.NoneType for kind in kinds):
+                quotes = f" In a shell, write \"'{value}'\"." if kinds[0] is str else ""
                 require(
                     type(value) in kinds or (type(value) is int and float in kinds),
-                    f"{target.__name__}.{name} takes {_PLAIN[kinds[0]]}, but is set to {value!r}.",
+                    f"{target.__name__}.{name} takes {_PLAIN[kinds[0]]}, but is set to {value!r}."
+                    + quotes,
                 )
             elif not any(kind is str or kind is os.PathLike for kind in kinds):
                 require(

@@ -146,6 +146,7 @@ def test_flags(tmp_path):
     study = experiment.study
     assert (study.seed, study.model, study.update.budget.steps) == (4, "quoted", 5)
     assert experiment.run.folder.name == "it's 100% bare"
+    assert load("--gin.MODEL_DIR=[old] run")[0].run.folder.name == "[old] run"
 
 
 @pytest.mark.parametrize(
@@ -158,6 +159,8 @@ def test_flags(tmp_path):
         ("--gin.METHOD=@Unheard()", "Unheard"),
         ("--gin.SEED=%SEEDS", "SEEDS is used but not set"),
         ("--gin.BATCH_SIZE=many", "takes a whole number, but is set to 'many'"),
+        ("--gin.MODEL=2024", "In a shell, write \"'2024'\""),
+        ("--gin.SEED=[1, 2", "bracket or a quotation mark"),
         ("--gin.RATIO=two", "Training.ratio takes a number"),
         ("--gin.METHOD=dsi_new_only", "method takes no text"),
         ("--gin.CORPORA=@BeirSplit", "Write an object as @Name"),
