@@ -172,7 +172,7 @@ def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
     require(4 < length <= most, f"{bert.name} reads from 5 to {most} tokens, not {length}.")
     body = BertBody(replace(bert.config, has_pooler=False), bert.tokenizer.sep_token_id)
     encode = partial(_in_chunks, bert.tokenize_sides, length)
-    return Backbone(body, (length,), encode, digest([bert.tokenizer.get_vocab()]), bert.load_params)
+    return Backbone(body, (length,), encode, bert.tokenizer_mark, bert.load_params)
 
 
 def _t5(study: ModelSettings, _: Sequence[Task]) -> Backbone:

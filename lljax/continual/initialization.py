@@ -117,7 +117,7 @@ class SupervisedInit:
     gamma: float = 0.01
     directions: int = 20
     every: int = 100
-    curvature_examples: int = 100
+    curvature_examples: int = 128
 
     def __post_init__(self) -> None:
         require_choice(self, "minimum", "flat", "sharp", "plain")
@@ -136,6 +136,11 @@ class SupervisedInit:
             len(self._tasks) == 1 and self._tasks[0].kind == learner.tasks[0].kind,
             f"SupervisedInit.task must give one task, of {learner.tasks[0].kind}.",
         )
+        shards = learner.run.partitioner.shards
+        require(
+            self.minimum != "sharp" or self.curvature_examples % shards == 0,
+            f"Make SupervisedInit.curvature_examples a multiple of {shards}, to fit the devices.",
+        )
 
     def make(self, learner: Learner) -> Artifact:
         run = learner.run
@@ -148,8 +153,7 @@ class SupervisedInit:
                 "inputs": {"nudging": replace(self, epochs=SupervisedInit.epochs)},
                 "shaping": self._nudging(),
                 "replay": lambda: dict(teacher.rows(0, "train")),
-                "replay_size": self.curvature_examples
-                + -self.curvature_examples % run.partitioner.shards,
+                "replay_size": self.curvature_examples,
             }
         model = teacher.fit(0, None, phase="pretrain", **nudging)
         run.publish("initial.json", reached := self._measure(teacher, model))

@@ -94,7 +94,12 @@ class PretrainedBert:
         """Tells models apart by their content."""
         weights = weights_mark(self.name, self.load_params)
         shape = describe(replace(self.config, dtype="float32"))
-        return f"a BERT of digest {digest([shape, self.tokenizer.get_vocab(), weights])}"
+        return f"a BERT of digest {digest([shape, self.tokenizer_mark, weights])}"
+
+    @cached_property
+    def tokenizer_mark(self) -> str:
+        """Tells tokenizers apart by their vocabulary, and by how they treat case and accents."""
+        return digest([self.tokenizer.get_vocab(), self.tokenizer("The café, 東京")["input_ids"]])
 
     def tokenize(self, texts: Sequence[str], length: int) -> np.ndarray:
         """Inputs [texts, length]: [CLS], as much of each text as fits, [SEP] and padding."""

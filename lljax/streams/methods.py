@@ -109,6 +109,7 @@ class _AllAtOnce:
 
         inputs = stream.lineage(None) | stream.settings()
         inputs["data"] = [*map(stream.data, range(stage + 1))]
+        inputs["names"] = [task.name for task in stream.tasks[: stage + 1]]  # They seed the orders.
         budget = Budget(math.ceil(stream.ends[stage] / study.batch_size))
         return Plain(stream.run.fit(stream.tasks[stage].name, "multitask", inputs, budget, make))
 

@@ -12,6 +12,7 @@ from huggingface_hub import snapshot_download
 from lljax.errors import UserError
 from lljax.models.bert import bind_bert
 from lljax.models.dropout import token_seeds
+from lljax.models.files import fetch
 from lljax.models.pretrained_bert import load_bert
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
@@ -103,3 +104,13 @@ def test_the_name_of_a_control_token_in_a_text_is_text():
     bert = load_bert("random:tiny")
     (tokens,) = bert.tokenize(["a [SEP] b"], 16).tolist()
     assert tokens.count(bert.tokenizer.sep_token_id) == 1
+
+
+def test_a_tokenizer_that_keeps_capitals_is_another(tmp_path):
+    for file in fetch(SMALL, ["config.json", "model.safetensors", "vocab.txt"]).iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    lower = load_bert(str(tmp_path))
+    (tmp_path / "tokenizer_config.json").unlink(missing_ok=True)
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    cased = load_bert(str(tmp_path))
+    assert lower.fingerprint == load_bert(SMALL).fingerprint != cased.fingerprint

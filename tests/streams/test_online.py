@@ -168,3 +168,13 @@ def test_every_program_lowers_from_shapes(study):
 def test_what_does_not_fit_a_stream_is_refused(method, message):
     with pytest.raises(UserError, match=message):
         plan_of(method)
+
+
+def test_multitask_is_not_reused_once_a_name_that_seeds_its_order_differs(train, study):
+    first, second = study.tasks.load().tasks
+    renamed = Benchmark("renamed", [replace(first, name="other"), second])
+    changes = {"method": continual.MultiTask(), "score_stages": "last"}
+    before = train("before", **changes)
+    changes["tasks"] = renamed
+    reused, fresh = train("reused", {"reuse": before.folder}, **changes), train("fresh", **changes)
+    np.testing.assert_equal(reused.load("multitask"), fresh.load("multitask"))
