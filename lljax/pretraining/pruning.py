@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ import numpy as np
 from lljax.continual.backbone import MLP, data_kind, load_backbone
 from lljax.data.formats import no_formula
 from lljax.data.tasks import Benchmark, Task, TaskSource
-from lljax.errors import UserError, require, require_choice, require_not_negative, require_positive
+from lljax.errors import require, require_choice, require_not_negative, require_positive
 from lljax.metrics import summarize
 from lljax.models.pretrained import TINY
 from lljax.pretraining.one_task import only_task
@@ -21,6 +22,8 @@ from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
 from lljax.pretraining.pruning_trainer import Trainer
 from lljax.training import Artifact, Partitioner, Run
 from lljax.training.programs import Program, fit_programs
+
+logger = logging.getLogger(__name__)
 
 _CLASSES = 1000
 
@@ -173,11 +176,13 @@ class PruningStudy:
         values = scores.load()["scores"]
         kept = highest(values, size)
         for label in np.setdiff1d(trainer.labels, trainer.labels[kept]):
-            raise UserError(
+            lost = (
                 f"Pruning {_percent(ratio)}% by {self.pruner.name} leaves no example of the class "
-                f"{trainer.task.classes[label]!r}. Take that ratio out of RATIOS."
-                " The work so far is kept."
+                f"{trainer.task.classes[label]!r}."
             )
+            # DynaMS has trained its model by now, and a finished phase cannot be taken back.
+            require(model, f"{lost} Take that ratio out of RATIOS. The work so far is kept.")
+            logger.warning(lost)
         trainer.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
         if model:
             return model

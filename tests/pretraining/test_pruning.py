@@ -51,6 +51,13 @@ def test_dynams_resumes_exactly_with_the_examples_that_it_chose(whole_and_resume
     whole_and_resumed(replace(STUDY, pruner=pretraining.DynaMs(3)), "task1/pruned_30", 15)
 
 
+def test_dynams_keeps_a_model_that_lost_a_class(train, monkeypatch, caplog):
+    monkeypatch.setattr("lljax.pretraining.pruning.highest", lambda values, size: np.arange(1))
+    results = train(replace(STUDY, pruner=pretraining.DynaMs(3)))
+    assert "accuracy@30%" in results["metrics"]
+    assert caplog.text.count("leaves no example of the class") == 3
+
+
 @pytest.mark.parametrize("name", ["el2n", "grand"])
 def test_early_scores_of_a_linear_model(train, load, name):
     train(replace(STUDY, pruner=pretraining.EarlyScores(name, 1, 2), flipped_share=0, ratios=[0]))
