@@ -99,6 +99,7 @@ def test_bad_json_lines(write, line, message):
         ",query-id,corpus-id,score\n0,q1,007,1\n1,q2,NA,0\n",
         "\ufeffq1\t007\t1\nq2\tNA\t0\n",
         "\nq1  007 1 \nq2  NA  0\n",
+        "n,query-id,corpus-id,score\n0,q1,007,1\nrow,query-id,corpus-id,score\n1,q2,NA,0\n",
         "query-id corpus-id score\nq1 007 1\nq2 NA 0\n",
         'query-id,"my\nnotes",corpus-id,score\nq1,a,007,1\nq2,b,NA,0\n',
         "query-id,corpus-id,score\nq1,007,1\n\ufeffQuery ID,Corpus ID,Score\nq2,NA,0\n",
@@ -152,3 +153,8 @@ def test_any_table_that_csv_writes_reads_back(write):
         writer = csv.writer(text, delimiter=rng.choice("\t,;|"), lineterminator=ending)
         writer.writerows([COLUMNS, *rows])
         assert table(write(text.getvalue())) == rows
+
+
+def test_a_row_may_hold_the_name_of_the_one_wanted_column(write):
+    rows = formats.read_table(write("id,text\n1,text\nid,text\n2,b\n"), ["text"])
+    assert [row.text("text") for row in rows] == ["text", "b"]

@@ -21,6 +21,7 @@ class Header(NamedTuple):
     separator: str
     written: Sequence[str]
     names: Sequence[str]  # Those that were asked for are spelt as they were asked for.
+    places: Sequence[int] = ()  # Of those.
 
 
 def find_header(
@@ -64,7 +65,8 @@ def _candidates(
         missing = {alias: column for alias, column in aliases.items() if column not in names}
         names = [missing.get(fold(name), name) for name in names]
         if set(columns) <= set(names):
-            yield Header(start, start + lines - 1, separator, written, names)
+            places = [*map(names.index, columns)]
+            yield Header(start, start + lines - 1, separator, written, names, places)
 
 
 def _match_layout(
@@ -72,7 +74,8 @@ def _match_layout(
 ) -> Header:
     number, line = next(((n, each) for n, each in enumerate(head, 1) if _is_filled(each)), (1, ""))
     if not line and len(head) < HEADER_WINDOW:
-        return Header(0, 0, "\t", (), layouts[0] if layouts else columns)
+        names = layouts[0] if layouts else columns
+        return Header(0, 0, "\t", names, names)
     for separator, layout in itertools.product(_MARKS + " ", layouts):
         cells, _ = _split([line], separator)
         if len(cells) == len(layout) and not set(map(fold, cells)) & set(map(fold, columns)):

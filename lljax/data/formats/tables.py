@@ -57,15 +57,17 @@ def _records(path: epath.Path, header: Header, quote: str | None) -> Iterator[Re
     rows = csv.reader(
         body, delimiter=header.separator, quotechar=quote, skipinitialspace=True, strict=True
     )
-    number, written = header.end + 1, [*map(fold, header.written)]
+    number, all_names = header.end + 1, sorted(map(fold, header.written))
+    # With one column to read, a row may well hold its name, so there the others must match too.
+    places = header.places if len(header.places) > 1 else range(len(names))
+    own_names = {place: fold(header.written[place]) for place in places} if len(names) > 1 else {}
     try:
         for row in rows:
             cells = trim(row)
-            if len(cells) == len(written) > 1 and _same_names(cells, written):
-                if [*map(fold, cells)] != written:
+            if cells and not _repeats(cells, own_names):
+                if len(cells) > 1 and _has_names(cells, all_names):
                     problem = "a second header, with the columns in another order. Use one order."
                     raise error_at(path, number, problem)
-            elif cells:
                 if len(row) < len(names) or len(cells) > len(names):
                     raise error_at(
                         path,
@@ -80,8 +82,14 @@ def _records(path: epath.Path, header: Header, quote: str | None) -> Iterator[Re
         raise error_at(path, number, f"{problem}. Check this row's quotation marks.") from None
 
 
-def _same_names(cells: Sequence[str], folded: Sequence[str]) -> bool:
-    return fold(cells[0][:200]) in folded and sorted(map(fold, cells)) == sorted(folded)
+def _repeats(cells: Sequence[str], names: Mapping[int, str]) -> bool:
+    """Whether the cell at each of these places holds that name."""
+    same = (place < len(cells) and fold(cells[place][:200]) == names[place] for place in names)
+    return bool(names) and all(same)
+
+
+def _has_names(cells: Sequence[str], names: list[str]) -> bool:
+    return fold(cells[0][:200]) in names and sorted(map(fold, cells)) == names
 
 
 def _never_quotes(path: epath.Path, header: Header) -> bool:
