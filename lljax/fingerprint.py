@@ -3,6 +3,8 @@
 import dataclasses
 import hashlib
 import json
+import numbers
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -30,6 +32,15 @@ def describe(value: Any) -> Any:
         return int(value)
     if value is None or isinstance(value, str | int | float):
         return value
+    return describe(plain(value))
+
+
+def plain(value: Any) -> int | float | str:
+    """A NumPy number or a path, as JSON can hold it."""
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     raise TypeError(f"Cannot describe {value!r}: make it a dataclass, or give it a fingerprint.")
 
 
@@ -37,7 +48,7 @@ def digest(items: Iterable[Any]) -> str:
     """A short hash of a stream of JSON data."""
     state = hashlib.sha256()
     for item in items:
-        state.update(json.dumps(item, sort_keys=True).encode() + b"\n")
+        state.update(json.dumps(item, sort_keys=True, default=plain).encode() + b"\n")
     return state.hexdigest()[:16]
 
 

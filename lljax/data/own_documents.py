@@ -2,8 +2,9 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,16 +19,36 @@ from lljax.errors import UserError, require
 MAX_CHARACTERS = 1_000_000  # In one document.
 
 _TEXTS = (".txt", ".text", ".md", ".markdown")
-_HEADING = re.compile(r"(?:---\n(?:.*\n)*?---\n)?\s*#+[ \t]+(.+)")  # After any front matter.
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)\n((?:.*\n)*?)\1(\n|$)")
+_TITLE = re.compile(r"^title *[:=] *([\"']?)(\w.*?)\1 *$", re.IGNORECASE | re.MULTILINE)
+_HEADING = re.compile(r"#+[ \t]+(.+)|(.+)\n===+ *(\n|$)")
 
 
 @dataclass(frozen=True)
 class OwnDocuments:
-    """Documents, the training queries of each by its id, and counts of what was left out."""
+    """Documents, the training queries of each by its id, and counts of what was left out.
+
+    Of a folder of text files, `prefix` is what all its ids open with.
+    """
 
     documents: list[Document]
     queries: dict[str, list[str]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    prefix: str | None = None
+
+    def lacking(self, ids: Iterable[str]) -> set[str]:
+        """Those that name a text file of this folder which is not there, or is empty."""
+        if self.prefix is None:
+            return set()
+        files = {
+            id_ for id_ in ids if id_.startswith(self.prefix) and formats.suffix(id_) in _TEXTS
+        }
+        return files - {document.id for document in self.documents}
+
+
+def file_id(path: str) -> str:
+    """File systems differ in whether they keep a letter and its accent apart."""
+    return unicodedata.normalize("NFC", path)
 
 
 def read_documents(
@@ -141,23 +162,24 @@ def _files_in(folder: Path, skipped: Counter[str]) -> Iterator[Path]:
 
 def _read_texts(source: Path, root: epath.PathLike | None) -> OwnDocuments:
     """A document for each file. Its id is its path within `root`."""
-    found, source = OwnDocuments([]), Path(os.path.abspath(source))
+    source = Path(os.path.abspath(source))
     folder = source if source.is_dir() else source.parent
     folder = Path(os.path.abspath(os.path.expanduser(root or folder)))
     require(source.is_relative_to(folder), f"{source} is not within the root, {folder}.")
+    prefix = file_id("".join(f"{part}/" for part in source.relative_to(folder).parts))
+    found = OwnDocuments([], prefix=prefix if source.is_dir() else None)
     for file in sorted(_files_in(source, found.skipped)) if source.is_dir() else [source]:
-        name = file.relative_to(folder)
+        id_ = file_id(file.relative_to(folder).as_posix())
         if formats.suffix(file) not in _TEXTS:
             found.skipped["files that are neither text nor Markdown"] += 1
             continue
         lines, length = [], 0
         for line in formats.read_lines(epath.Path(file)):
             lines.append(line.rstrip("\r\n"))
-            check_length(name.as_posix(), length := length + len(line))
+            check_length(id_, length := length + len(line))
         if text := "\n".join(lines).strip():
-            heading = _HEADING.match(text)
-            title = heading[1].strip() if heading else Path(file.name.removesuffix(".gz")).stem
-            found.documents.append(Document(name.as_posix(), title, text))
+            title = _title(text) or Path(id_.removesuffix(".gz")).stem
+            found.documents.append(Document(id_, title, text))
         else:
             found.skipped["empty documents"] += 1
     require(
@@ -166,6 +188,16 @@ def _read_texts(source: Path, root: epath.PathLike | None) -> OwnDocuments:
         "For JSON Lines or a table, name the file itself.",
     )
     return found
+
+
+def _title(text: str) -> str:
+    """That of the front matter, or else the opening heading."""
+    if front := _FRONT_MATTER.match(text):
+        if given := _TITLE.search(front[2]):
+            return given[2]
+        text = text[front.end() :].lstrip()
+    heading = _HEADING.match(text)
+    return re.sub(r" #+$", "", (heading[1] or heading[2]).strip()).strip() if heading else ""
 
 
 def check_length(id_: str, characters: int) -> None:

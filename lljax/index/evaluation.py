@@ -83,6 +83,22 @@ def read_judged(folder: epath.PathLike, split: str, ids: Sequence[str]) -> Judge
     return Judged(texts, found.grades)
 
 
+def check_trec_run(file: epath.PathLike) -> None:
+    """Makes the file's folder, and refuses to replace anything but an earlier run."""
+    path = Path(file).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file():
+            with path.open("rb") as existing:
+                words = existing.readline(100_000).split()
+            require(
+                not path.stat().st_size or (len(words) == 6 and words[1] == b"Q0"),
+                f"{file} exists and is no TREC run. The run is an output, so name a new file.",
+            )
+    except OSError as error:
+        raise UserError(f"Cannot write {file}: {error.strerror}") from None
+
+
 def write_trec_run(
     file: epath.PathLike, name: str, ids: Sequence[str], rankings: Mapping[str, Ranked]
 ) -> None:

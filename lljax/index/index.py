@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lljax.data.own_documents import OwnDocuments, file_id, read_documents
 from lljax.errors import UserError, require
 from lljax.index import changes, evaluation
 from lljax.index.ranking import RANKINGS
@@ -93,19 +94,29 @@ class Index:
 
         A known id is replaced, training queries and all. The arguments are those of `build`.
         """
+        if isinstance(documents, str | os.PathLike):
+            documents = read_documents(documents)
         records = as_records(documents, queries)
         with self._changing() as state:
             replaced = {record.document.id for record in records}.intersection(state.ids)
             changes.edit(self._store, state, (), records)
         if replaced:
             logger.info("Replaced: %s", _some(replaced))
+            if isinstance(documents, OwnDocuments) and (stale := documents.lacking(state.ids)):
+                logger.warning(
+                    "Still indexed, though the folder has no text under the id: %s. "
+                    "`lljax index remove` takes them out.",
+                    _some(stale),
+                )
         return {"added": len(records) - len(replaced), "replaced": len(replaced)}
 
     def remove(self, ids: str | Iterable[str]) -> None:
         """Takes documents out. If any id is unknown, none is."""
         wanted = set(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else {ids}
         with self._changing() as state:
-            if unknown := wanted.difference(state.ids):
+            known = set(state.ids)  # A shell may spell the accents of a file's name another way.
+            wanted = {file_id(i) if isinstance(i, str) and i not in known else i for i in wanted}
+            if unknown := wanted - known:
                 raise UserError(
                     f"The index has no document with the id {_some(unknown)}. Nothing was removed."
                 )
@@ -156,6 +167,8 @@ class Index:
         _check_ranking(ranking)
         state = self._readable()
         judged = evaluation.read_judged(beir_dir, split, state.ids)
+        if trec_run is not None:
+            evaluation.check_trec_run(trec_run)
         found = list(state.rank(list(judged.texts.values()), RANKINGS, evaluation.DEPTH))
         if trec_run is not None:
             by_query = {q: each[ranking] for q, each in zip(judged.texts, found, strict=True)}

@@ -37,7 +37,7 @@ class Record:
 
 def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
     """Checks what a caller gave. `queries` replaces those that a BEIR folder brings."""
-    require(not isinstance(documents, Mapping), "Give a list of documents, even of one.")
+    require(not isinstance(documents, Mapping | Document), "Give a list of documents, even of one.")
     require(isinstance(queries, Mapping | None), "Give queries as a dict from ids to their texts.")
     if isinstance(documents, str | os.PathLike):
         documents = read_documents(documents)

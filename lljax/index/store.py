@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import filelock
 
 from lljax.errors import UserError, require
+from lljax.fingerprint import plain
 from lljax.models.files import reading
 
 FORMAT_VERSION = 1
@@ -118,7 +119,8 @@ class Store:
                 _sync(path)
         _sync(self._parts)
         partial = self.folder / "index.json.partial"
-        partial.write_text(json.dumps({"format_version": FORMAT_VERSION} | manifest, indent=1))
+        versioned = {"format_version": FORMAT_VERSION} | manifest
+        partial.write_text(json.dumps(versioned, indent=1, default=plain))
         _sync(partial)
         partial.replace(self._manifest)
         _sync(self.folder)

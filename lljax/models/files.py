@@ -33,7 +33,7 @@ def reading(what: str, mend: str = "") -> Iterator[None]:
 
 def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
     """A local folder with those files of the folder or hub model `name` that match `patterns`."""
-    if "://" in name:
+    if "://" in (name := os.fspath(name)):
         with reading(name):
             require(as_path(name).is_dir(), f"{name} is no folder. Check {setting}.")
             return copy_here(as_path(name), patterns)

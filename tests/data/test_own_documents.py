@@ -106,3 +106,19 @@ def test_mistakes_are_named(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(UserError, match=message):
         read_documents(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("---\ndate: 1\n---\nIntro\n\n---\n\n## Footnotes", "note"),
+        ("---\ndate: 1\n---\n\n# Tea #\nGreen", "Tea"),
+        ("---\nTitle: 'Tea: green'\n---\n# Other", "Tea: green"),
+        ('+++\ntitle = "Tea"\n+++', "Tea"),
+        ("Tea\n====\nGreen", "Tea"),
+        ("# C#\nSharp", "C#"),
+    ],
+)
+def test_a_notes_title(tmp_path, text, title):
+    (tmp_path / "note.md").write_text(text)
+    assert read_documents(tmp_path).documents == [Document("note.md", title, text)]

@@ -5,10 +5,12 @@ import shutil
 
 import bm25s
 import ir_measures
+import numpy as np
 import pytest
 import Stemmer
 
 from lljax import Index
+from lljax.data.own_documents import read_documents
 from lljax.errors import UserError
 from lljax.index import Document, Settings, shards
 
@@ -189,3 +191,34 @@ def test_building_overwrites_nothing(build, folder, tmp_path):
     with pytest.raises(UserError, match="is not empty"):
         build(tmp_path)
     assert len(Index(folder)) == 60
+
+
+def test_a_folder_that_is_added_again_names_what_it_has_lost(index, tmp_path, caplog):
+    (notes := tmp_path / "notes" / "new").mkdir(parents=True)
+    for name in ("new/cafe\u0301.md", "new/emptied.md", "new/old.md", "outside.md"):
+        (notes.parent / name).write_text("some words")
+    index.add(notes.parent)
+    (notes / "cafe\u0301.md").rename(notes / "café.md")
+    (notes / "old.md").rename(notes / "renamed.md")
+    (notes / "emptied.md").write_text("")
+    assert index.add(read_documents(notes, root=notes.parent)) == {"added": 1, "replaced": 1}
+    assert "under the id: 'new/emptied.md', 'new/old.md'. " in caplog.text
+    index.remove("new/cafe\u0301.md")
+    assert "new/café.md" not in index and len(index) == 64
+
+
+def test_a_trec_run_replaces_only_another(index, beir, tmp_path):
+    judgements = (file := beir / "qrels" / "test.tsv").read_text()
+    with pytest.raises(UserError, match="is no TREC run"):
+        index.evaluate(beir, trec_run=file)
+    assert file.read_text() == judgements
+    for ranking in ("model", "bm25"):
+        index.evaluate(beir, trec_run=tmp_path / "new" / "run", ranking=ranking)
+    assert (tmp_path / "new" / "run").read_text().endswith("lljax-bm25\n")
+
+
+def test_a_path_for_the_model_and_numpy_numbers(built, documents, tmp_path):
+    model = next(built.glob("index.parts/pretrained-*"))
+    settings = Settings(steps=np.int64(0), generated_documents=0)
+    index = Index.build(documents(0, 2), tmp_path / "new", model=model, settings=settings)
+    assert (index.info()["model"], index.info()["settings"]["steps"]) == (str(model), 0)
