@@ -1,6 +1,7 @@
 """What the engine and the reports both know of a run folder. It loads nothing heavy."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,12 @@ from etils import epath
 from lljax.errors import UserError, require
 
 FORMAT_VERSION = 1
+
+# All that a study writes into its folder, once `phases.json` is there.
+WRITTEN = re.compile(
+    r"artifacts|checkpoints|documents|tensorboard|config\.gin|metrics\.jsonl|report\.html"
+    r"|(manifest|results|initial|predictor)\.json|(scores|kept_.*)\.csv"
+)
 
 
 def read_log(run_dir: epath.Path) -> Iterator[tuple[int, dict[str, Any]]]:

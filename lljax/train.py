@@ -57,7 +57,7 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     # So that a mistake in the last variant shows before the first is trained.
     for experiment, _ in runs[: len(whole.sweep.variants) if whole.sweep else 0]:
         experiment.study.check(experiment.run)
-    if whole.sweep and not (root.is_dir() and any(root.glob("*/*/phases.json"))):
+    if whole.sweep:
         ledger.require_own(root)
     folders: list[epath.Path] = []
     for experiment, text in runs:

@@ -61,6 +61,7 @@ def test_configs_are_listed_with_what_they_reproduce(capsys):
         (["configs", "nonesuch"], "No packaged config mentions"),
         (["report", "."], "manifest.json does not exist"),
         (["report", "seed0", "--csv", "seed1"], "error: Cannot write seed1"),
+        (["report", "seed0", "--csv", "a", "--latex", "a"], "a file each"),
         (["export", "seed0", "--out", "model"], "required: --format"),
     ],
 )
@@ -93,3 +94,14 @@ def test_errors_and_warnings_cannot_steer_the_terminal(start_python):
     )
     assert process.wait() == 0
     assert process.output() == "Left out: 1 a�[2J�b\nerror: a�[2J�b\nMend it.\n"
+
+
+def test_a_report_goes_to_the_home_folder_but_not_over_a_runs_scores(runs, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    main(["report", "seed0", "--csv=~/scores.csv"])
+    assert (tmp_path / "home/scores.csv").exists()
+    (tmp_path / "seed0/phases.json").touch()
+    scores = (tmp_path / "seed0/results.json").read_text()
+    with pytest.raises(SystemExit, match="2"):
+        main(["report", "seed0", "--csv=seed0/results.json"])
+    assert (tmp_path / "seed0/results.json").read_text() == scores

@@ -66,10 +66,12 @@ def run(arguments: argparse.Namespace) -> None:
     found = [
         getattr(measures, kind)(run, arguments.task, arguments.split, *settings) for run in runs
     ]
-    if kind in landscape.PLOTS:
-        landscape.plot(kind, found, out)
-        print(f"Wrote {out}", file=sys.stderr)
-    print(json.dumps(found) if arguments.json else landscape.summary(kind, found))
+    try:
+        if kind in landscape.PLOTS:
+            landscape.plot(kind, found, out)
+            print(f"Wrote {out}", file=sys.stderr)
+    finally:  # The figures took long, so they are shown even if the plot cannot be written.
+        print(json.dumps(found) if arguments.json else landscape.summary(kind, found))
 
 
 def _above(least: int, kind: type = int) -> Callable[[str], Any]:

@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from lljax.errors import require
+
 
 def add_to(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
@@ -34,6 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
             lambda: report.run_page(runs[0]) if alone else report.comparison_page(comparisons),
         ),
     ]
+    named = [path for path, _ in outputs if path is not None]
+    require(len(set(named)) == len(named), "Give --csv, --latex and --html a file each.")
     # Files come first, so that they are written even if a pipe's reader stops early.
     for path, render in outputs:
         if path is not None:

@@ -220,6 +220,7 @@ class QueryWriter:
                 batches,
                 microbatches=settings.microbatches,
                 dev_score=self._bleu if first.queries["dev"] else None,
+                if_diverged="Lower its learning rate, as in --gin.generator/Budget.rate=0.5.",
             )
 
         inputs: dict[str, Any] = {

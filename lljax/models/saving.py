@@ -39,6 +39,7 @@ def new_folder(name: epath.PathLike) -> Iterator[Path]:
             not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
             f"{name} already exists and is not an empty folder. Remove it, or name another.",
         )
+        require(folder != Path.cwd(), "Cannot export into the current folder. Name a new one.")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", f".{folder.name}.", folder.parent) as scratch:
             partial = Path(scratch, "export")  # Unlike `scratch`, it has the usual permissions.

@@ -2,8 +2,9 @@
 
 from etils import epath
 
-from lljax.errors import UserError
+from lljax.errors import UserError, require
 from lljax.report.text import printable
+from lljax.run_format import WRITTEN
 
 
 def read_text(path: epath.Path) -> str:
@@ -19,7 +20,12 @@ def write_text(path: epath.PathLike, text: str) -> None:
 
 def write_bytes(path: epath.PathLike, content: bytes) -> None:
     """Writes a file, and makes its folder if there is none."""
-    target = epath.Path(path)
+    target = epath.Path(path).expanduser()
+    is_record = target.name == "phases.json" or WRITTEN.fullmatch(target.name)
+    require(
+        not (is_record and target.suffix != ".html" and (target.parent / "phases.json").exists()),
+        printable(f"{target} is one of a run's own files. Name another."),
+    )
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(content)

@@ -1,6 +1,5 @@
 """`phases.json`: the phases that a run has begun, in order, with what each was made from."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,14 +7,8 @@ from etils import epath
 
 from lljax.errors import UserError, require
 from lljax.fingerprint import differences, digest
-from lljax.run_format import FORMAT_VERSION
+from lljax.run_format import FORMAT_VERSION, WRITTEN
 from lljax.training import storage
-
-# All that a study writes into its folder, once `phases.json` is there.
-_WRITTEN = re.compile(
-    r"artifacts|checkpoints|documents|tensorboard|config\.gin|metrics\.jsonl|report\.html"
-    r"|(manifest|results|initial|predictor)\.json|(scores|kept_.*)\.csv"
-)
 
 
 @dataclass
@@ -70,11 +63,13 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
 
 
 def require_own(run_dir: epath.Path) -> None:
-    """Refuses a folder that is not a run's, if a run would replace something in it."""
+    """Refuses a folder that is not a run's or a sweep's, if a run would replace something in it."""
     names = sorted(each.name for each in run_dir.iterdir()) if run_dir.is_dir() else []
-    at_risk = [name for name in names if _WRITTEN.fullmatch(name)]
+    at_risk = [name for name in names if WRITTEN.fullmatch(name)]
     require(
-        not at_risk or (run_dir / "phases.json").exists(),
+        not at_risk
+        or (run_dir / "phases.json").exists()
+        or (at_risk == ["report.html"] and any(run_dir.glob("*/*seed_*/phases.json"))),
         f"{run_dir} is no run folder, and a run would write over its {', '.join(at_risk)}. "
         "Choose another MODEL_DIR.",
     )

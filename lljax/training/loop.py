@@ -112,6 +112,10 @@ def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> UserError:
     if kept := checkpoints.progress().step:
         message += (
             f"\nThe last good checkpoint, of step {kept}, is kept in {checkpoints.folder}. "
-            "The fit goes on from there, or starts again if you delete that folder."
+            "Under another Budget.rate the fit goes on from there. For any other change, delete "
+            "that folder."
         )
-    return UserError(message)
+    return UserError(
+        f"{message}\nIf a finished phase has the setting too, choose another MODEL_DIR, and set "
+        "REUSE_DIR to this one."
+    )

@@ -13,7 +13,7 @@ import filelock
 from etils import epath
 
 from lljax.errors import UserError, require
-from lljax.fingerprint import describe, digest
+from lljax.fingerprint import describe, digest, plain
 from lljax.run_format import FORMAT_VERSION
 from lljax.training import hosts, storage
 from lljax.training.artifact import Artifact
@@ -104,7 +104,10 @@ class Run(contextlib.AbstractContextManager):
     def publish(self, name: str, content: str | Mapping[str, Any]) -> None:
         """Writes a file of text or JSON, once the study has been seen to match the folder."""
         if not isinstance(content, str):
-            content = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n"
+            content = json.dumps(
+                {"format_version": FORMAT_VERSION, **content}, indent=1, default=plain
+            )
+            content += "\n"
         self._unwritten[name] = content
         if self._ledger and self._cursor == len(self._ledger):
             self._write_published()
@@ -174,7 +177,13 @@ class Run(contextlib.AbstractContextManager):
         if step and old.can_go_on_as(new):
             new.outgrown = [*old.outgrown, {"budget": old.budget, "step": step}]
             return new
-        self._refuse([f"{old.name}: {change}" for change in changes])
+        reasons = [f"{old.name}: {change}" for change in changes]
+        if new.stage not in {entry.stage for entry in self._ledger}:
+            reasons.append(
+                f"If {new.stage} is new, it must come after the finished stages. Name its folder "
+                "to sort last, or give the order in the source's `names`, as in OwnTasks.names."
+            )
+        self._refuse(reasons)
 
     def _refuse(self, reasons: list[str]) -> NoReturn:
         raise UserError(

@@ -178,3 +178,10 @@ def test_an_export_alone_retrieves_what_the_study_did(tmp_path):
     scores = whitened @ head["rows"].T / np.linalg.norm(head["rows"], axis=1)
     best = np.array(read_json(out / "document_ids.json"))[np.argsort(-scores)[:, :3]]
     assert best.tolist() == [[found["id"] for found in each["retrieved"]] for each in examples]
+
+
+def test_the_current_folder_is_not_replaced(run_dir, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main(["export", str(run_dir), "--format=huggingface", "--out=."])
+    assert "current folder" in capsys.readouterr().err and os.getcwd() == str(tmp_path)

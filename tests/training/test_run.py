@@ -233,3 +233,29 @@ def test_other_files_may_lie_beside_a_run(study, tmp_path):
     (tmp_path / "train.log").write_text("mine")
     study(tmp_path, stages=1)
     assert (tmp_path / "train.log").read_text() == "mine"
+
+
+def test_a_run_may_share_a_sweeps_folder_but_not_a_projects(study, tmp_path):
+    for root, name in [("sweep", "er/seed_0"), ("project", "runs/old")]:
+        study(tmp_path / root / name, stages=1)
+        (tmp_path / root / "report.html").touch()
+    study(tmp_path / "sweep", stages=1)
+    with pytest.raises(UserError, match=r"write over its report\.html"):
+        study(tmp_path / "project")
+
+
+def test_a_new_stage_before_a_finished_one_is_told_where_to_go(tmp_path):
+    with Run(tmp_path) as run:
+        run.map("support", "train", {}, list)
+    with (
+        pytest.raises(UserError, match="If billing is new, it must come after"),
+        Run(tmp_path) as run,
+    ):
+        run.map("billing", "train", {}, list)
+
+
+def test_numpy_numbers_are_the_same_settings_as_pythons(tmp_path):
+    for seed, rate in [(np.int64(1), np.float32(0.5)), (1, 0.5)]:
+        with Run(tmp_path) as run:
+            run.publish("manifest.json", {"seed": seed})
+            assert run.map("A", "a", {"seed": seed, "rate": rate}, lambda: [7]).load() == [7]
