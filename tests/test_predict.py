@@ -9,6 +9,8 @@ from PIL import Image
 from lljax import cli
 from lljax.continual import ClassificationStudy
 from lljax.data.tasks import GeneratedTasks
+from lljax.errors import UserError
+from lljax.prediction import TrainedModel
 from lljax.training import Run
 
 
@@ -52,13 +54,22 @@ def test_text_gets_the_labels_that_were_scored(tmp_path, predict, capsys):
         with pytest.raises(SystemExit, match="2"):
             predict(*words)
         assert message in capsys.readouterr().err
+    for examples, message in [("one", "a list"), (iter("ab"), "a list"), ([None, "a"], "strings")]:
+        with pytest.raises(UserError, match=message):
+            TrainedModel(tmp_path / "run").predict(examples, "task2")
 
 
 @pytest.mark.parametrize("model", ["mlp", "random:tiny"])
-def test_images_as_files_or_an_array(tmp_path, predict, model):
+def test_images_as_files_or_an_array(tmp_path, predict, model, caplog):
     task, score = train(tmp_path, "images", model, "class")
     (tmp_path / "new").mkdir()
     for number, image in enumerate(task.test.inputs):
         Image.fromarray(image[..., 0]).save(tmp_path / "new" / f"{number:02}.png")
     np.save(tmp_path / "new.npy", task.test.inputs)
+    (tmp_path / "new" / "IMG_2").touch()
+    (tmp_path / "new" / "link").symlink_to(tmp_path / "run")
     assert accuracy(task, predict("new")) == accuracy(task, predict("new.npy")) == score > 70
+    assert "1 files that are not images" in caplog.text and "1 links to folders" in caplog.text
+    for channels in (1, 3, 4):
+        with pytest.raises(UserError, match="looks like one colour image"):
+            TrainedModel(tmp_path / "run").predict(np.zeros((20, 40, channels), np.uint8))

@@ -11,9 +11,9 @@ def folders_in(folder: Path) -> list[Path]:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Those at any depth."""
+    """Those at any depth. A link to a folder is listed, and not followed."""
     shown = (f for f in folder.rglob("*") if not any(map(_is_hidden, f.relative_to(folder).parts)))
-    return sorted(file for file in shown if not file.is_dir())
+    return sorted(file for file in shown if file.is_symlink() or not file.is_dir())
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads the examples that a run is asked about, with what tells each one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from etils import epath
 from lljax.data import formats
 from lljax.data.questions import read_questions
 from lljax.data.tasks import images
-from lljax.errors import require
+from lljax.errors import require, warn_of_skipped
 from lljax.models.files import reading
 
 Tagged = tuple[list[dict[str, Any]], Any]
@@ -23,16 +24,15 @@ def read(path: epath.Path, run: Any, columns: Sequence[str]) -> Tagged:
     if run.reads == "questions":
         questions = read_questions(path, answered=False)
         return [_with_id(each.id) | {"question": each.question} for each in questions], questions
+    require(formats.suffix(path) != ".npz", f"{path} holds several arrays. Save one as .npy.")
     if run.reads == "images" and formats.suffix(path) != ".npy":
-        files = images.image_files(Path(path)) if path.is_dir() else [Path(path)]
+        skipped = Counter[str]()
+        files = images.image_files(Path(path), skipped) if path.is_dir() else [Path(path)]
+        warn_of_skipped(skipped)
         pixels = [images.read_image(file, max(run.shape[:2])) for file in files]
         return [{"file": str(file)} for file in files], pixels
     with reading(str(path), "Give an array that numpy.save wrote."), path.open("rb") as file:
         array = np.lib.format.read_array(file)
-        require(
-            array.ndim != 3 or array.shape[2] != 3,
-            f"{path} looks like one colour image. Save images as [n, height, width, 3].",
-        )
         return [{"row": row} for row in range(len(array))], array
 
 

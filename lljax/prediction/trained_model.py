@@ -1,10 +1,12 @@
 """The latest model of a run of classification or of a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
+import numpy as np
 from etils import epath
 
+from lljax.data.tasks.task import as_inputs
 from lljax.errors import require
 from lljax.prediction import inputs
 from lljax.prediction.classifiers import ClassifierRun
@@ -44,10 +46,20 @@ class TrainedModel:
             task = names[0]
         else:
             require(task in names, f"This run needs --task, as one of {', '.join(names)}.")
+        require(
+            isinstance(examples, Sized) and not isinstance(examples, str | Mapping),
+            "Give a list of examples, even of one.",
+        )
         if not len(examples):
             return []
         if self._run.reads == "text":
-            self._check_pairs(not isinstance(examples[0], str), [task] if task else names)
+            pairs = as_inputs(examples, "The input").ndim == 2
+            self._check_pairs(pairs, [task] if task else names)
+        elif self._run.reads == "images" and np.ndim(examples[0]) == 2:
+            require(
+                len(examples[0][0]) not in {1, 3, 4} - {self._run.shape[1]},
+                "The input looks like one colour image. Give images as [n, height, width, 3].",
+            )
         return self._run.predict(examples, task)
 
     def _check_pairs(self, given: bool, names: Sequence[str]) -> None:
@@ -59,6 +71,7 @@ class TrainedModel:
         self, path: epath.PathLike, task: str | None = None, columns: Sequence[str] = ("text",)
     ) -> list[dict[str, Any]]:
         """As `predict`, after what tells each example: its `id`, `line`, `row` or `file`."""
+        columns = [columns] if isinstance(columns, str) else columns
         tags, examples = inputs.read(epath.Path(path).expanduser(), self._run, columns)
         require(tags, f"{path} has no examples.")
         return [

@@ -159,3 +159,14 @@ def test_the_dev_split_is_apart_and_in_proportion():
 def test_faulty_arrays_are_named(inputs, message):
     with pytest.raises(UserError, match=message):
         Task.of("t", (inputs, [0, 1]), (inputs, [0, 1]))
+
+
+def test_labels_fold_their_spaces_and_are_never_rows():
+    texts, labels = list("abcd"), ["not spam", "not  spam", "spam", "spam"]
+    assert list(Task.of("t", (texts, labels), (texts, labels), dev_share=0).classes) == [
+        "not spam",
+        "spam",
+    ]
+    for labels in (np.eye(4), np.arange(4)[:, None], [b"a", b"b"] * 2):
+        with pytest.raises(UserError, match="one number or string as each label"):
+            Task.of("t", (texts, labels), (texts, labels), dev_share=0)

@@ -15,6 +15,7 @@ def find_splits(
 ) -> dict[str, dict[str, Path]]:
     """The file or folder of each split of the tasks that `setting` `names`, or else of all."""
     require(data_dir, "Set DATA_DIR to a folder that has a folder for each task.")
+    require(not isinstance(names, str), f"{setting} is a list of names, even of one.")
     root = Path(str(data_dir)).expanduser()
     require(root.is_dir(), f"{root} is no folder. Check DATA_DIR.")
     listed = names or [folder.name for folder in folders_in(root)]

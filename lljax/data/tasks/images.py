@@ -39,9 +39,11 @@ def read_folders(
 
 def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]:
     files = files_in(folder)
-    images = [file for file in files if _SUFFIXES.fullmatch(file.suffix.lower())]
+    images = [f for f in files if _SUFFIXES.fullmatch(f.suffix.lower()) and not f.is_dir()]
     if skipped is not None:
-        skipped["files that are not images"] += len(files) - len(images)
+        links = sum(file.is_dir() for file in files)
+        skipped["links to folders"] += links
+        skipped["files that are not images"] += len(files) - len(images) - links
     return images
 
 

@@ -255,8 +255,14 @@ def as_inputs(inputs: Any, where: str) -> np.ndarray:
 def _class_names(labels: Any, task: str) -> list[str]:
     listed = labels if isinstance(labels, list | tuple) else np.asarray(labels).tolist()
     require(
+        not any(
+            isinstance(label, list | tuple | bytes) or getattr(label, "ndim", 0) for label in listed
+        ),
+        f"The task {task} needs one number or string as each label, and not a row or bytes.",
+    )
+    require(
         all(str(label).strip() and label is not None and label == label for label in listed),
         f"The task {task} has a label that is empty, None or NaN. Mend it, or drop the example.",
     )
-    names = (unicodedata.normalize("NFKC", str(label)).strip().casefold() for label in listed)
-    return [re.sub(r"^(-?\d+)\.0+$", r"\1", name) for name in names]
+    names = (unicodedata.normalize("NFKC", str(label)).casefold() for label in listed)
+    return [re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(name.split())) for name in names]
