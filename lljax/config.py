@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 
 _MACRO_DEFINITION = re.compile(r"^(\w+) *=", re.MULTILINE)
 _STATEMENT = re.compile(r"^(?:\w+/)*(?:lljax\.)?(\w+)[\w.]* *=(.*(?:\n .*)*)", re.MULTILINE)
-# A reference, a macro, or brackets. One that never closes is left for gin to report.
-_GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[\])}]|[^\])}]*)", re.DOTALL)
+# A reference, a macro, or brackets that hold one. A bracket that never closes is gin's to report.
+_GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[@%]\w.*[\])}]|[^\])}]*)", re.DOTALL)
 _PLAIN = {int: "a whole number", float: "a number", str: "quoted text", bool: "True or False"}
 
 _search_paths: list[Path] = []
@@ -39,6 +39,7 @@ def load_experiment(
     files: Sequence[str], bindings: Sequence[str | Override] = (), search_paths: Sequence[str] = ()
 ) -> tuple[configurables.Experiment, str]:
     """Parses files, then bindings; later ones win. Also returns the whole config as gin text."""
+    require(not isinstance(files, str), "Give a list of gin files, even of one.")
     _register()
     gin.clear_config()
     _search_paths[:] = [Path(), *map(Path, search_paths), PACKAGED]
@@ -88,19 +89,23 @@ def _checked(target: Callable[..., Any]) -> Callable[..., Any]:
         for name, value in kwargs.items():
             hint = signature.parameters[name].annotation
             kinds = _members(hint)
+            require(
+                type(value) not in (int, float) or str not in kinds or {int, float} & {*kinds},
+                f"{target.__name__}.{name} takes text, but is set to the number {value!r}. "
+                """In a shell, quote it twice, as in "'2024'".""",
+            )
             if all(kind in _PLAIN or kind is types.NoneType for kind in kinds):
-                quotes = f" In a shell, write \"'{value}'\"." if kinds[0] is str else ""
                 require(
                     type(value) in kinds or (type(value) is int and float in kinds),
-                    f"{target.__name__}.{name} takes {_PLAIN[kinds[0]]}, but is set to {value!r}."
-                    + quotes,
+                    f"{target.__name__}.{name} takes {_PLAIN[kinds[0]]}, but is set to {value!r}.",
                 )
             elif not any(kind is str or kind is os.PathLike for kind in kinds):
                 require(
                     not isinstance(value, str) and not inspect.isfunction(value),
                     f"{target.__name__}.{name} takes no text or bare reference, but is set to "
                     f"{getattr(value, '__name__', value)!r}. Write an object as @Name(), and a "
-                    "list in brackets. Methods are also chosen by --gin_file=methods/NAME.gin.",
+                    "list in brackets, with any text in quotes. Methods are also chosen by "
+                    "--gin_file=methods/NAME.gin.",
                 )
         for name, parameter in [*signature.parameters.items()][len(args) :]:
             require(
@@ -153,7 +158,7 @@ def _check_overlays(config: str, files: Sequence[str]) -> None:
         values = " ".join(value for target, value in statements if target == name)
         read += set(re.findall(r"[@%](?:\w+/)*(?:lljax\.)?(\w+)", values)).difference(read)
     for file in map(os.fspath, files):
-        if file.startswith(("methods/", "init/", "models/")) and _find(file) == PACKAGED / file:
+        if file.startswith(("methods/", "init/", "models/")) and (PACKAGED / file).is_file():
             targets = {target for target, _ in _STATEMENT.findall(_find(file).read_text("utf-8"))}
             # An initialization turns PRETRAINED off as well, which alone is not what was asked for.
             targets = targets - {"PRETRAINED"} or targets

@@ -1,4 +1,5 @@
 import argparse
+import shutil
 
 import pytest
 
@@ -146,7 +147,8 @@ def test_flags(tmp_path):
     study = experiment.study
     assert (study.seed, study.model, study.update.budget.steps) == (4, "quoted", 5)
     assert experiment.run.folder.name == "it's 100% bare"
-    assert load("--gin.MODEL_DIR=[old] run")[0].run.folder.name == "[old] run"
+    for name in ("[old] run", "[old] run (2)", "[old]"):
+        assert load(f"--gin.MODEL_DIR={name}")[0].run.folder.name == name
 
 
 @pytest.mark.parametrize(
@@ -159,7 +161,7 @@ def test_flags(tmp_path):
         ("--gin.METHOD=@Unheard()", "Unheard"),
         ("--gin.SEED=%SEEDS", "SEEDS is used but not set"),
         ("--gin.BATCH_SIZE=many", "takes a whole number, but is set to 'many'"),
-        ("--gin.MODEL=2024", "In a shell, write \"'2024'\""),
+        *((f"--gin.{name}=1.10", "quote it twice") for name in ("MODEL", "MODEL_DIR", "REUSE_DIR")),
         ("--gin.SEED=[1, 2", "bracket or a quotation mark"),
         ("--gin.RATIO=two", "Training.ratio takes a number"),
         ("--gin.METHOD=dsi_new_only", "method takes no text"),
@@ -196,3 +198,14 @@ def test_a_smoke_run_prunes_too_little_to_empty_a_class(name):
     study = load("--gin_file=smoke.gin", base=name)[0].study
     labels = study.tasks.load().tasks[0].train.labels.tolist()
     assert 0 < max(study.ratios) * len(labels) < min(map(labels.count, labels))
+
+
+def test_a_number_for_the_data_folder_is_named():
+    with pytest.raises(UserError, match="quote it twice"):
+        load("--gin.DATA_DIR=2024", base="small/dsi_pp.gin")
+
+
+def test_a_copy_of_an_overlay_is_checked_too_as_in_a_launch(tmp_path):
+    shutil.copytree(config.PACKAGED / "models", tmp_path / "models")
+    with pytest.raises(UserError, match="would do nothing"):
+        load(f"--gin_search_paths={tmp_path}", "--gin_file=models/random.gin")
