@@ -147,6 +147,8 @@ class Benchmark:
             f"{run} has no finished pseudo-queries for {corpus.documents_digest}. "
             "Name a run of methods/dsi_genmem.gin on the same corpora.",
         )
+        # An earlier stage's are those that the first indexer was trained on, and not the memory's.
+        parts = [entry for entry in parts if entry.stage == parts[-1].stage]
         pairs = [pair for entry in parts for pair in _load(run, entry)]
         return Examples(pairs, lambda pair: [(pair[0], [pair[1]])])
 

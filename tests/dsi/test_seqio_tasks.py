@@ -99,7 +99,8 @@ def test_docids_and_pseudo_queries_come_from_a_run(tmp_path, t5, monkeypatch):
     semantic = SemanticDocids("random:tiny", input_length=24, clusters=3, leaf_size=4)
     with Run(tmp_path) as run:
         trainer = trainer_of(run, t5)
-        QueryGenerator().prepare(trainer).pseudo_queries("D1", CORPORA[1])
+        for stage in ("D0", "D1"):  # Only the later stage's are the memory's.
+            QueryGenerator().prepare(trainer).pseudo_queries(stage, CORPORA[1])
         head = assign_docids(semantic, trainer, "D1", None, CORPORA[:2])
     register("toy", SOURCE, 2, docids_from=tmp_path, queries_from=tmp_path)
     inputs, targets = read("toy_pseudo_queries_D1")
