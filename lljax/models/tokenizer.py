@@ -91,7 +91,10 @@ class Tokenizer:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self._tokenizer.get_vocab()])
+        """Of the vocabulary and, unless it keeps them as T5's does, of losing case or accents."""
+        spellings = [*map(tuple, self.encode(["e", "E", "é"]))]
+        lost = [spellings[0] == other for other in spellings[1:]]
+        return digest([self._tokenizer.get_vocab(), *([lost] if any(lost) else [])])
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:

@@ -11,6 +11,7 @@ import sentencepiece
 from etils import epath
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file, save_file
+from tokenizers import normalizers
 
 from lljax.errors import UserError
 from lljax.models import Tokenizer, huggingface, load_t5, t5_config
@@ -141,3 +142,9 @@ def test_a_foreign_tokenizer_is_refused(tmp_path, train_sentencepiece, settings,
     (tmp_path / "a.model").write_bytes(train_sentencepiece(**settings) if settings else b"text\n")
     with pytest.raises(UserError, match=message):
         Tokenizer.load(str(tmp_path / "a.model"))
+
+
+def test_a_tokenizer_that_loses_case_has_another_digest():
+    usual, folding = Tokenizer.of_syllables(), Tokenizer.of_syllables()
+    folding._tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    assert usual.digest != folding.digest
