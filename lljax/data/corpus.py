@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
+from lljax.errors import require
 from lljax.fingerprint import digest
 
 SPLITS = ("train", "dev", "test")
+MAX_CHARACTERS = 1_000_000  # In one document.
 
 
 @dataclass(frozen=True)
@@ -88,3 +90,10 @@ class CorpusSource(Protocol):
     def load(self) -> Corpora:
         """Reads and checks all corpora. Raises `UserError` on bad input."""
         ...
+
+
+def check_length(id_: str, characters: int) -> None:
+    require(
+        characters <= MAX_CHARACTERS,
+        f"The document {id_!r} has more than {MAX_CHARACTERS:,} characters. Split it into parts.",
+    )

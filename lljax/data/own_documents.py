@@ -1,10 +1,8 @@
 """A user's own documents: a BEIR folder, JSON Lines, a table, or a folder of text files."""
 
 import os
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,14 +12,8 @@ from lljax.data import formats
 from lljax.data.beir_files import BeirFiles, find_files, find_qrels
 from lljax.data.collection import Collector
 from lljax.data.corpus import Document
+from lljax.data.notes import NOTES, read_notes
 from lljax.errors import UserError, require
-
-MAX_CHARACTERS = 1_000_000  # In one document.
-
-_TEXTS = (".txt", ".text", ".md", ".markdown")
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)\n((?:.*\n)*?)\1(\n|$)")
-_TITLE = re.compile(r"^title *[:=] *([\"']?)(\w.*?)\1 *$", re.IGNORECASE | re.MULTILINE)
-_HEADING = re.compile(r"#+[ \t]+(.+)|(.+)\n===+ *(\n|$)")
 
 
 @dataclass(frozen=True)
@@ -40,15 +32,8 @@ class OwnDocuments:
         """Those that name a text file of this folder which is not there, or is empty."""
         if self.prefix is None:
             return set()
-        files = {
-            id_ for id_ in ids if id_.startswith(self.prefix) and formats.suffix(id_) in _TEXTS
-        }
+        files = {id_ for id_ in ids if id_.startswith(self.prefix) and formats.suffix(id_) in NOTES}
         return files - {document.id for document in self.documents}
-
-
-def file_id(path: str) -> str:
-    """File systems differ in whether they keep a letter and its accent apart."""
-    return unicodedata.normalize("NFC", path)
 
 
 def read_documents(
@@ -68,7 +53,7 @@ def read_documents(
     require(os.fspath(source) and path.exists(), f"{source} does not exist. Check the path.")
     columns = id_column, title_column, text_column
     corpus = formats.find_file(path / "corpus.jsonl") if path.is_dir() else None
-    is_texts = not corpus and (path.is_dir() or formats.suffix(path) in _TEXTS)
+    is_texts = not corpus and (path.is_dir() or formats.suffix(path) in NOTES)
     require(is_texts or not root, f"A root is for text files, and {source} brings its own ids.")
     require(
         not (corpus or is_texts) or columns == ("id", None, "text"),
@@ -77,7 +62,9 @@ def read_documents(
     if corpus:
         return _read_beir(path, corpus)
     if is_texts:
-        return _read_texts(Path(path), root)
+        skipped = Counter[str]()
+        documents, prefix = read_notes(Path(path), root, skipped)
+        return OwnDocuments(documents, {}, skipped, prefix)
     try:
         return _read_columns(path, *columns)
     except formats.MissingColumnError as error:
@@ -143,65 +130,3 @@ def _read_columns(
         collector.add_document(row, Document(id_, "" if title == text else title, text))
     collector.require_documents(path)
     return OwnDocuments(documents, skipped=collector.skipped)
-
-
-def _files_in(folder: Path, skipped: Counter[str]) -> Iterator[Path]:
-    """All but hidden ones, and those of an index that is kept among its documents."""
-
-    def unreadable(_: OSError) -> None:
-        skipped["folders that cannot be read"] += 1
-
-    for here, folders, names in os.walk(folder, onerror=unreadable):
-        if "index.lock" in names:
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if name[0] != "."]
-        skipped.update("links to folders" for name in folders if Path(here, name).is_symlink())
-        yield from (Path(here, name) for name in names if name[0] != ".")
-
-
-def _read_texts(source: Path, root: epath.PathLike | None) -> OwnDocuments:
-    """A document for each file. Its id is its path within `root`."""
-    source = Path(os.path.abspath(source))
-    folder = source if source.is_dir() else source.parent
-    folder = Path(os.path.abspath(os.path.expanduser(root or folder)))
-    require(source.is_relative_to(folder), f"{source} is not within the root, {folder}.")
-    prefix = file_id("".join(f"{part}/" for part in source.relative_to(folder).parts))
-    found = OwnDocuments([], prefix=prefix if source.is_dir() else None)
-    for file in sorted(_files_in(source, found.skipped)) if source.is_dir() else [source]:
-        id_ = file_id(file.relative_to(folder).as_posix())
-        if formats.suffix(file) not in _TEXTS:
-            found.skipped["files that are neither text nor Markdown"] += 1
-            continue
-        lines, length = [], 0
-        for line in formats.read_lines(epath.Path(file)):
-            lines.append(line.rstrip("\r\n"))
-            check_length(id_, length := length + len(line))
-        if text := "\n".join(lines).strip():
-            title = _title(text) or Path(id_.removesuffix(".gz")).stem
-            found.documents.append(Document(id_, title, text))
-        else:
-            found.skipped["empty documents"] += 1
-    require(
-        found.documents,
-        f"{source} has no documents: no corpus.jsonl, and no text in {', '.join(_TEXTS)} files. "
-        "For JSON Lines or a table, name the file itself.",
-    )
-    return found
-
-
-def _title(text: str) -> str:
-    """That of the front matter, or else the opening heading."""
-    if front := _FRONT_MATTER.match(text):
-        if given := _TITLE.search(front[2]):
-            return given[2]
-        text = text[front.end() :].lstrip()
-    heading = _HEADING.match(text)
-    return re.sub(r" #+$", "", (heading[1] or heading[2]).strip()).strip() if heading else ""
-
-
-def check_length(id_: str, characters: int) -> None:
-    require(
-        characters <= MAX_CHARACTERS,
-        f"The document {id_!r} has more than {MAX_CHARACTERS:,} characters. Split it into parts.",
-    )

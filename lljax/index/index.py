@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lljax.data.own_documents import OwnDocuments, file_id, read_documents
+from lljax.data.notes import file_id
+from lljax.data.own_documents import OwnDocuments, read_documents
 from lljax.errors import UserError, require
 from lljax.index import changes, evaluation
 from lljax.index.ranking import RANKINGS

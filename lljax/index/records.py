@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from lljax.data import Document
-from lljax.data.own_documents import MAX_CHARACTERS, OwnDocuments, check_length, read_documents
+from lljax.data.corpus import MAX_CHARACTERS, check_length
+from lljax.data.own_documents import OwnDocuments, read_documents
 from lljax.errors import UserError, require, warn_of_skipped
 from lljax.fingerprint import seed_for
 
