@@ -5,6 +5,7 @@ A writer adds parts, replaces `index.json` in one rename, and then deletes those
 """
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -36,8 +37,11 @@ class Store:
 
     def exists(self) -> bool:
         """A failing disk is an error here. After a "no", a writer would delete every part."""
-        with reading(str(self._manifest)):
+        try:
             return self._manifest.exists()
+        except OSError as error:  # A name that is too long is a query where the index should be.
+            require(error.errno == errno.ENAMETOOLONG, f"Cannot read {self._manifest}: {error}")
+            return False
 
     def manifest(self) -> Manifest:
         require(self.exists(), f"{self.folder} is no index. Make one with `lljax index build`.")
