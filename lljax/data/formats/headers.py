@@ -38,11 +38,14 @@ def find_header(
     for column in columns:
         if header.names.count(column) > 1:
             raise error_at(path, header.start, f'two columns are named "{column}". Rename one.')
-    for number in range(1, header.start if header.separator != " " else 0):
-        if len(_split(head[number - 1 : number], header.separator)[0]) == len(header.names) > 1:
+    for number, title in enumerate(head[: header.start - 1], 1):
+        cells, _ = _split([title], header.separator)
+        if header.separator != " " and len(cells) == len(header.names) > 1:
             problem = f"a row above the header (line {header.start}). Move or remove it."
             raise error_at(path, number, problem)
-    for other in candidates if len(header.names) == 1 else ():
+    if len(header.names) > 1:
+        return header
+    for other in candidates:  # A lone name may be a title.
         between = "".join(head[header.end : other.start - 1])
         if other.start > header.end and len(other.names) > 1 and not _is_filled(between):
             problem = f"this line and line {other.start} could both be the header. Remove one."

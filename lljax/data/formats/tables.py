@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
@@ -46,14 +46,17 @@ def read_table(
         aliases: Other names in a header, and the column that each stands for if that is not there.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    head = list(itertools.islice(read_lines(path), HEADER_WINDOW))
+    lines = read_lines(path)
+    head = list(itertools.islice(lines, HEADER_WINDOW))
     header = find_header(path, head, columns, headerless, aliases or {})
     plain = header.separator == "\t" and len(header.names) > 1 and _never_quotes(path, header)
-    yield from _records(path, header, None if plain else '"')
+    yield from _records(path, itertools.chain(head, lines), header, None if plain else '"')
 
 
-def _records(path: epath.Path, header: Header, quote: str | None) -> Iterator[Record]:
-    body, names = itertools.islice(read_lines(path), header.end, None), header.names
+def _records(
+    path: epath.Path, lines: Iterable[str], header: Header, quote: str | None
+) -> Iterator[Record]:
+    body, names = itertools.islice(lines, header.end, None), header.names
     rows = csv.reader(
         body, delimiter=header.separator, quotechar=quote, skipinitialspace=True, strict=True
     )
@@ -106,7 +109,7 @@ def _never_quotes(path: epath.Path, header: Header) -> bool:
     if not unclosed:
         return False
     try:
-        for _ in _records(path, header, '"'):
+        for _ in _records(path, read_lines(path), header, '"'):
             pass
     except UserError:
         return True
