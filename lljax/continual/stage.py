@@ -227,7 +227,7 @@ class ClassificationStage(TaskStage):
     def _scoring(self) -> dict[str, Any]:
         return {"metrics": [each.metric for each in self.so_far]}
 
-    def _first_head(self) -> Params | None:
+    def first_head(self) -> Params | None:
         return self.so_far[0]._initial_head if self.so_far[0].previous else None
 
     @functools.cached_property

@@ -56,7 +56,8 @@ class Tuning(Method):
         problem: Any = fit.problem
 
         def first() -> Params:
-            params = problem.allocate(stage.runtime.pretrained | (start.params() if start else {}))
+            known = stage.runtime.pretrained | (start.params() if start else {})
+            params = problem.allocate(known, stage.first_head() if phase == "expert" else None)
             if self.lora and not start:
                 params["lora"] = self.lora.init(params["body"], seed_for(study.seed, phase))
             return params

@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,7 @@ _SPELLINGS = {
     r"ffn.lin2": "output.dense",
     r"output_layer_norm": "output.LayerNorm",
 }
+_SPAN_HEAD = {"rows": "qa_outputs.weight", "bias": "qa_outputs.bias"}
 # The body's weights. Anything else belongs to a head, or is a constant range of ids.
 _BODY = re.compile(r"(embeddings|encoder|pooler)\..*(?<!_ids)")
 # A masked-language head's output matrix, which is the embedding unless config.json says otherwise.
@@ -85,6 +86,7 @@ class PretrainedBert:
     config: BertConfig
     load_params: Callable[[], dict[str, Any]]  # Reads them anew, so that no copy lingers.
     tokenizer: Any  # transformers'.
+    span_head: dict[str, np.ndarray] = field(default_factory=dict, compare=False)  # A reader's.
 
     @cached_property
     def fingerprint(self) -> str:
@@ -120,6 +122,7 @@ def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> Pret
     """
     import transformers
 
+    head = {}
     if isinstance(shape := STAND_INS.get(name), BertConfig) or name == TINY:
         letters = string.digits + string.ascii_lowercase
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters]
@@ -141,7 +144,10 @@ def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> Pret
         )
         with reading(f"the tokenizer in {folder}"):
             tokenizer = getattr(transformers, _TOKENIZERS[kind]).from_pretrained(str(folder))
-    return PretrainedBert(name, replace(config, dtype=dtype), load_params, tokenizer)
+        with weights.open_tensors(folder) as files:
+            if all(at in files for at in _SPAN_HEAD.values()):
+                head = {part: files[at].get_tensor(at) for part, at in _SPAN_HEAD.items()}
+    return PretrainedBert(name, replace(config, dtype=dtype), load_params, tokenizer, head)
 
 
 def inspect_bert(model: str, folder: Path) -> tuple[str, BertConfig, weights.Names]:

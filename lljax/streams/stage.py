@@ -17,6 +17,7 @@ import numpy as np
 from lljax.errors import require
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
+from lljax.models.pretrained_bert import load_bert
 from lljax.models.trees import Params
 from lljax.problems.classify import masked
 from lljax.problems.neighbours import Memory
@@ -339,6 +340,11 @@ class StreamStage(TaskStage):
         main: Any = fit.batches["main"]
         require(isinstance(main, OnePass), _IN_EPOCHS)
         return main
+
+    def first_head(self) -> Params | None:
+        """A model that was tuned to answer questions starts with its own head."""
+        is_reader = self.study.pretrained and not self.labels
+        return {"head": load_bert(self.study.model).span_head} if is_reader else None
 
     def _scoring(self) -> dict[str, Any]:
         windows = getattr(self.runtime.format, "windows", None)

@@ -105,7 +105,11 @@ class TaskStage(Stage):
 
     def load(self, model: Artifact | None) -> Params:
         stored = model.params() if model else {"body": self.runtime.backbone.params()}
-        return self.problem.allocate(stored, self._first_head())
+        return self.problem.allocate(stored, self.first_head())
+
+    def first_head(self) -> Params | None:
+        """The head's rows before they are trained. None draws them."""
+        return None
 
     def trim(self, params: Params) -> Params:
         """What a fit stores: the head without the rows of tasks to come."""
@@ -178,9 +182,6 @@ class TaskStage(Stage):
     @abc.abstractmethod
     def _scoring(self) -> dict[str, Any]:
         """What scores depend on, beside the predictor and the data."""
-
-    def _first_head(self) -> Params | None:
-        return None
 
     def _digest(self, split: str) -> str:
         return GONE if self.is_gone else self.examples(split).fingerprint

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from etils import epath
 
 from lljax.data import formats
-from lljax.data.questions.domain import Domain
+from lljax.data.questions.domain import Domain, Questions
 from lljax.data.questions.files import read_questions
 from lljax.data.tasks.folders import find_splits
 from lljax.data.tasks.task import Benchmark, in_order
@@ -45,6 +45,8 @@ class _Files:
         train_size: The most training questions of a domain, for a smaller run.
         test_size: The most dev and test questions of a domain.
         evidence_characters: How much of its documents a TriviaQA question gets as context.
+        context_words: Cuts every context, of test questions too, to that many words that hold its
+            answer. That makes a run on long documents cheap, and its task easier.
     """
 
     data_dir: str | None = None
@@ -54,9 +56,10 @@ class _Files:
     train_size: int | None = None
     test_size: int | None = None
     evidence_characters: int = 10_000
+    context_words: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "train_size", "test_size", "evidence_characters")
+        require_positive(self, "train_size", "test_size", "evidence_characters", "context_words")
 
     def _domain(
         self, name: str, files: Mapping[str, epath.PathLike], skipped: Counter[str]
@@ -75,11 +78,16 @@ class _Files:
         whole = Domain.of(
             name, taught, splits["test"], splits.get("dev"), self.dev_share, self.seed
         )
+
+        def fewer(questions: Questions, count: int | None) -> Questions:
+            kept, words = questions.sample(count, self.seed), self.context_words
+            return Questions(each.cut(words) for each in kept) if words else kept
+
         return replace(
             whole,
-            train=whole.train.sample(self.train_size, self.seed),
-            dev=whole.dev.sample(self.test_size, self.seed),
-            test=whole.test.sample(self.test_size, self.seed),
+            train=fewer(whole.train, self.train_size),
+            dev=fewer(whole.dev, self.test_size),
+            test=fewer(whole.test, self.test_size),
         )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lljax.data.sampling import shuffled, shuffled_positions
 from lljax.data.tasks.task import check_name
 from lljax.errors import require
-from lljax.fingerprint import digest
+from lljax.fingerprint import digest, seed_for
 
 
 class Question(NamedTuple):
@@ -40,6 +40,20 @@ class Question(NamedTuple):
         pattern = rf"(?<!\w)({'|'.join(map(re.escape, longest_first))})(?!\w)"
         found = re.finditer(pattern, self.context, re.IGNORECASE) if longest_first else ()
         return [match.span() for match in found]
+
+    def cut(self, words: int) -> "Question":
+        """With only that many words of the context, in which the first answer has any place."""
+        bounds = [match.span() for match in re.finditer(r"\S+", self.context)]
+        if len(bounds) <= words:
+            return self
+        start, end = next(iter(self.spans()), (0, 1))
+        first, last = (max(sum(left <= at for left, _ in bounds) - 1, 0) for at in (start, end - 1))
+        lead = seed_for(self.question) % max(words - (last - first), 1)
+        opening = max(min(first - lead, len(bounds) - words), 0)
+        left = min(bounds[opening][0], start)
+        right = max(bounds[opening + words - 1][1], end)
+        span = self.span and (start - left, end - left)
+        return self._replace(context=self.context[left:right], span=span)
 
 
 class Questions(tuple[Question, ...]):
