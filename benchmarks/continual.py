@@ -25,7 +25,7 @@ def compare(case, flags):
         peer, script = peer_python("avalanche", AVALANCHE), "continual_avalanche.py"
     else:
         peer, script = peer_python("torch", TORCH_PEER), "continual_torch.py"
-    arguments, size = (case, flags.data_dir), STEPS.get(case, 1)
+    arguments, size = (case, flags.data_dir, flags.images, str(flags.epochs)), STEPS.get(case, 1)
     sides = Side(sys.executable, "continual_ours.py", *arguments), Side(peer, script, *arguments)
     turns = [range(n * size, (n + 1) * size) for n in range(flags.rounds + 1)]
     figures = [[side.run(turn) for side in sides] for turn in turns]
@@ -43,7 +43,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data-dir", default="", help="a folder with mnist.npz, for the loops")
+    parser.add_argument("--data-dir", default="", help="has mnist.npz or fashion_mnist.npz")
+    parser.add_argument("--images", choices=["MNIST", "Fashion-MNIST"], default="MNIST")
+    parser.add_argument("--epochs", type=int, default=5, help="over each task of a loop")
     parser.add_argument("--cases", nargs="+", choices=[*LOOPS, *STEPS], default=[*LOOPS, *STEPS])
     parser.add_argument("--rounds", type=int, default=2, help="timed turns")
     parser.add_argument("--json", action="store_true", help="end with a line of JSON")
@@ -65,8 +67,9 @@ def main():
             f"{theirs[-1]['peak_bytes'] / 1e9:.2f} GB"
         )
         if case in LOOPS:
-            means = [statistics.mean(turn["accuracy"] for turn in side) for side in sides]
-            line += "; accuracy {:.1f} against {:.1f}".format(*means)
+            scores = ([turn["accuracy"] for turn in side] for side in sides)
+            shown = (f"{statistics.mean(x):.1f} ± {statistics.stdev(x):.1f}" for x in scores)
+            line += "; accuracy {} against {}".format(*shown)
             first_runs[case] = theirs[0]["seconds"] / ours[0]["seconds"]
             line += f"; a first run {first_runs[case]:.2f}x"
         print(line, flush=True)

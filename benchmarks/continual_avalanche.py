@@ -11,7 +11,7 @@ from avalanche.training.plugins import EvaluationPlugin
 from harness import serve
 from torch import nn
 
-case, data_dir = sys.argv[1:]
+case, data_dir, images, epochs = sys.argv[1:]
 STRATEGY, SETTINGS = {
     "finetune": (training.Naive, {}),
     "ewc": (training.EWC, {"ewc_lambda": 1.0}),
@@ -21,7 +21,7 @@ STRATEGY, SETTINGS = {
 
 
 def dataset(split):
-    stored = np.load(f"{data_dir}/mnist.npz")
+    stored = np.load(f"{data_dir}/{images.lower().replace('-', '_')}.npz")
     x, y = (
         torch.tensor(stored[f"x_{split}"]).flatten(1) / 255,
         torch.tensor(stored[f"y_{split}"]).long(),
@@ -42,7 +42,7 @@ def run(seeds):
         optimizer=torch.optim.SGD(model.parameters(), 0.05),
         criterion=nn.CrossEntropyLoss(),
         train_mb_size=10,
-        train_epochs=5,
+        train_epochs=int(epochs),
         eval_mb_size=128,
         evaluator=EvaluationPlugin(accuracy_metrics(stream=True), loggers=[]),
         **SETTINGS,

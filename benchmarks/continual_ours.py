@@ -20,7 +20,7 @@ from lljax.data.tasks import Benchmark, Task  # noqa: E402
 from lljax.training.stepper import Stepper  # noqa: E402
 
 
-def loop(case, data_dir):
+def loop(case, data_dir, images, epochs):
     def run(seeds):
         with tempfile.TemporaryDirectory() as folder:
             settings = {
@@ -28,6 +28,8 @@ def loop(case, data_dir):
                 "MODEL_DIR": folder,
                 "SEED": seeds.start,
                 "SplitMnist.dev_share": 0.0,
+                "SplitMnist.images": images,
+                "EPOCHS": int(epochs),
             }
             files = ["small/split_mnist.gin", f"methods/{case}.gin"]
             experiment, _ = config.load_experiment(
@@ -77,9 +79,9 @@ def with_compile_time(run):
 
 
 if __name__ == "__main__":
-    case, data_dir = sys.argv[1:]
+    case, *settings = sys.argv[1:]
     serve(
         with_compile_time(
-            steps(case) if case in ("resnet18", "distilbert") else loop(case, data_dir)
+            steps(case) if case in ("resnet18", "distilbert") else loop(case, *settings)
         )
     )

@@ -23,6 +23,10 @@ class UserError(Exception):
     """A fault in the user's files, flags or settings. The message names it and the fix."""
 
 
+class Diverged(UserError):
+    """A fit's loss or parameters are no longer finite."""
+
+
 class TransientError(Exception):
     """A fault of the network or of a bucket. The same command may well work later."""
 

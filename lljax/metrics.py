@@ -11,8 +11,10 @@ import numpy.typing as npt
 
 __all__ = [
     "answer_scores",
+    "backward_transfer",
     "classification_score",
     "f1_scores",
+    "forward_transfer",
     "hits_at_k",
     "mrr_at_k",
     "ndcg_at_k",
@@ -188,6 +190,52 @@ def summarize(matrix: Sequence[Sequence[float | None]]) -> dict[str, Any]:
         "forgetting": None if is_lost else _mean(drops),
         "learning": None if is_skipped else _mean(row[-1] for row in rows),
     }
+
+
+def backward_transfer(matrix: Sequence[Sequence[float | None]]) -> float | None:
+    """The mean, over every stage but the last, of its final score less that just after training.
+
+    Forgetting is measured from a stage's best score, so it is never below minus this.
+
+    Args:
+        matrix: As for `summarize`. The result is None if no stage has both scores.
+
+    Example:
+        >>> from lljax.metrics import backward_transfer
+        >>> backward_transfer([[80.0], [90.0, 70.0], [60.0, 72.0, 75.0]])
+        -9.0
+
+    Reference:
+        Lopez-Paz and Ranzato, Gradient Episodic Memory for Continual Learning, 2017.
+    """
+    if summarize(matrix)["forgetting"] is None:
+        return None
+    return _mean_gain(matrix[-1][:-1], [row[-1] for row in matrix[:-1]])
+
+
+def forward_transfer(
+    ahead: Sequence[float | None], initial: Sequence[float | None]
+) -> float | None:
+    """The mean, over every stage but the first, of what the earlier stages added to its score.
+
+    Args:
+        ahead: Each stage's score just before it was trained on, or None if it has none.
+        initial: The same, by the model before any training.
+
+    Example:
+        >>> from lljax.metrics import forward_transfer
+        >>> forward_transfer([None, 60.0, 58.0], [None, 50.0, 52.0])
+        8.0
+
+    Reference:
+        Lopez-Paz and Ranzato, Gradient Episodic Memory for Continual Learning, 2017.
+    """
+    return _mean_gain(ahead[1:], initial[1:])
+
+
+def _mean_gain(later: Sequence[float | None], earlier: Sequence[float | None]) -> float | None:
+    pairs = zip(later, earlier, strict=True)
+    return _mean(new - old for new, old in pairs if new is not None and old is not None)
 
 
 def _mean(scores: Iterable[float | None]) -> float | None:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from etils import epath
 
@@ -22,6 +23,8 @@ class Sweep:
         seeds: The values of SEED.
         orders: The values of ORDER, for a config that has one.
         leave_out: Variants not to run, if the sweep has them.
+        grid: For some variants, values to try, as {'ewc': {'EWC_LAMBDA': [10, 100]}}. Each
+            combination is run, and only the best on dev data has its test scores reported.
 
     Example:
         >>> from lljax.sweep import Sweep
@@ -32,6 +35,7 @@ class Sweep:
     seeds: Sequence[int] = (0,)
     orders: Sequence[int] | None = None
     leave_out: Sequence[str] = ()
+    grid: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("seeds",) if self.orders is None else ("seeds", "orders"):
@@ -54,23 +58,46 @@ class Sweep:
             and (kept := {k: v for k, v in self.variants.items() if k not in self.leave_out}),
             f"Sweep.leave_out is {self.leave_out!r}. Give a list of some of {[*self.variants]}.",
         )
+        require(
+            isinstance(self.grid, dict)
+            and all(
+                isinstance(of, dict) and all(isinstance(v, list | tuple) and v for v in of.values())
+                for of in self.grid.values()
+            ),
+            "Sweep.grid must give variants lists of values: {'ewc': {'EWC_LAMBDA': [10, 100]}}.",
+        )
+        unknown = [name for name in self.grid if name not in {*self.variants, *self.leave_out}]
+        require(not unknown, f"Sweep.grid names {unknown}. The variants are {[*self.variants]}.")
         object.__setattr__(self, "variants", kept)
+
+    @property
+    def arms(self) -> dict[str, tuple[Sequence[str], list[str]]]:
+        """By folder, a variant's statements and those of one point in its grid."""
+        arms = {}
+        for name, lines in self.variants.items():
+            grid = self.grid.get(name, {})
+            for values in itertools.product(*grid.values()):
+                point = [*zip(grid, values, strict=True)]
+                words = (re.sub(r"[^\w.+=-]", "_", f"{key}={value}") for key, value in point)
+                folder = ",".join([str(name), *words])
+                require(folder not in arms, f"Sweep.grid has {folder} twice.")
+                arms[folder] = lines, [f"{key} = {value!r}" for key, value in point]
+        return arms
 
     def runs(
         self, root: epath.Path, reuse: Sequence[epath.Path]
     ) -> Iterator[tuple[Sequence[str], list[str]]]:
         """For each run, its variant's statements, and those that give it its seed and folder."""
         orders: Sequence[int | None] = self.orders or [None]
-        for seed, order, (index, name) in itertools.product(
-            self.seeds, orders, enumerate(self.variants)
-        ):
+        arms = self.arms
+        for seed, order, (index, name) in itertools.product(self.seeds, orders, enumerate(arms)):
             repeat = f"seed_{seed}" if order is None else f"order_{order}_seed_{seed}"
-            folders = [str(root / str(other) / repeat) for other in self.variants]
+            folders = [str(root / str(other) / repeat) for other in arms]
             earlier = folders[:index]
             if order != orders[0]:
                 earlier.append(str(root / str(name) / f"order_{orders[0]}_seed_{seed}"))
             yield (
-                self.variants[name],
+                [*itertools.chain(*arms[name])],
                 [
                     f"SEED = {seed}",
                     *([] if order is None else [f"ORDER = {order}"]),

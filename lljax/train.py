@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lljax import process
-from lljax.errors import exit_on_user_error
+from lljax.errors import Diverged, exit_on_user_error
 from lljax.flags import parse_with_gin_flags
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run_and_report(flags: argparse.Namespace) -> None:
     from lljax import config, report, store
+    from lljax.report.sweeps import of_sweep
     from lljax.training import devices, hosts
 
     logger.info("Devices: %s", devices.summary())
@@ -59,8 +60,9 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     if not store.is_local(root):  # A worker that replaces this one then compiles nothing again.
         process.keep_programs_in(str(root / "cache" / "xla"))
     runs = config.load_sweep(whole, *source) or [(whole, text)]
+    arms = [*whole.sweep.arms] if whole.sweep else []
     # So that a mistake in the last variant shows before the first is trained.
-    for experiment, text in runs[: len(whole.sweep.variants) if whole.sweep else 0]:
+    for experiment, text in runs[: len(arms)]:
         config.restore(text)
         experiment.study.check(experiment.run)
     if whole.sweep:
@@ -72,13 +74,22 @@ def _run_and_report(flags: argparse.Namespace) -> None:
             logger.info("\nRun %d of %d: %s", len(folders), len(runs), folders[-1])
         config.restore(text)
         experiment.run.profile |= flags.profile
-        with experiment.run as run:
-            run.publish("config.gin", text)
-            experiment.study.run(run)
+        arm = folders[-1].parent.name if whole.sweep else ""
+        try:
+            with experiment.run as run:
+                run.publish("config.gin", text)
+                if whole.sweep:
+                    run.publish("sweep.json", {"place": arms.index(arm)})
+                experiment.study.run(run)
+        except Diverged as error:
+            if "," not in arm:
+                raise
+            logger.warning("The grid's %s is passed over. %s", arm, str(error).splitlines()[0])
+            continue
         hosts.on_writer(report.write_html)(run.folder)
 
     if whole.sweep:
-        comparisons = report.compare(report.by_variant([*map(report.load_run, folders)]))
+        comparisons = report.compare(of_sweep(folders))
         hosts.on_writer(store.write_text)(root / "report.html", report.comparison_page(comparisons))
         report.print_comparisons(comparisons)
     else:

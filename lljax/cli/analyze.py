@@ -31,6 +31,7 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
         )
         kind.add_argument("--model", metavar="MODEL", help="the run's MODEL, if it has moved")
         kind.add_argument("--json", action="store_true", help="print the figures as JSON")
+        kind.add_argument("--csv", metavar="FILE", help="write the figures, one to a row")
         kind.set_defaults(run=run)
         return kind
 
@@ -56,12 +57,12 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
 def run(arguments: argparse.Namespace) -> None:
     process.set_up()
     from lljax.continual import FinishedRun, measures
-    from lljax.report import landscape
+    from lljax.report import charts, files, landscape
 
     kind, places = arguments.kind, (arguments.data_dir, arguments.model)
     runs = [FinishedRun(folder, *places) for folder in arguments.run_dirs]
     out = getattr(arguments, "out", None) or runs[0].folder / f"{kind}.png"
-    landscape.check_format(out)
+    charts.check_format(out)
     settings = {
         "contour": lambda: (arguments.models, arguments.points),
         "interpolate": lambda: (arguments.points,),
@@ -72,6 +73,8 @@ def run(arguments: argparse.Namespace) -> None:
         getattr(measures, kind)(run, arguments.task, arguments.split, *settings) for run in runs
     ]
     try:
+        if arguments.csv:
+            files.write_text(arguments.csv, landscape.to_csv(kind, found))
         if kind in landscape.PLOTS:
             landscape.plot(kind, found, out)
             print(f"Wrote {out}", file=sys.stderr)

@@ -60,20 +60,21 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
     check_complete(bindings)
     # To copy one of gin's references is to call it.
     sweep = copy.deepcopy(gin.config._CONFIG["", EXPERIMENT].get("sweep"))
-    variants = sweep.variants if isinstance(sweep, Sweep) else {"": ()}
+    variants = sweep.arms if isinstance(sweep, Sweep) else {"": ((), [])}
     authors = [each.is_own for each in bindings if each.key[1:] == ("lljax.Sweep", "variants")]
     later = {each.key: "the command line" for line in lines for each in statements.in_text(line)}
     repeats = _repeats(sweep) if isinstance(sweep, Sweep) else {}
     later |= {key: f"Sweep.{name}" for key, (name, _) in repeats.items()}
 
     anywhere = Usage()
-    for name, variant in variants.items():
-        usage = usage_of(variant)
+    for name, (variant, point) in variants.items():
+        usage = usage_of([*variant, *point])
+        tried = {each.key for line in point for each in statements.in_text(line)}
         anywhere = Usage(anywhere.called | usage.called, anywhere.read | usage.read)
-        for each in (each for line in variant for each in statements.in_text(line)):
+        for each in (each for line in (*variant, *point) for each in statements.in_text(line)):
             if each.file:
                 bindings.append(each)
-            elif authors[-1]:
+            elif each.key in tried or authors[-1]:
                 place = f" in the variant {name!r}"
                 _require_read(each.key, place, usage)
                 require(

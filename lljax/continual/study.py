@@ -134,7 +134,7 @@ class ClassificationStudy(TaskStudy):
     def results(self, stages: Sequence[Any], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         results = super().results(stages, rows)
         if all(stage.metric == "accuracy" for stage in stages):
-            for split in ("metrics", "dev"):
+            for split in ("metrics", "dev", "transfer"):
                 results[split].pop("task_metric", None)
         if not results["metrics"]:  # No task has test data, which is no fault of the run's.
             results["metrics"] = {"accuracy": summarize([[None] * len(s.so_far) for s in stages])}

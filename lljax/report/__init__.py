@@ -11,22 +11,29 @@ Example:
     ...     results = study.run(run)
 """
 
-from lljax.report.comparisons import Comparison, by_variant, compare
-from lljax.report.exports import to_csv, to_latex
+from lljax.report.comparisons import Comparison, compare
+from lljax.report.differences import Difference
+from lljax.report.exports import differences_csv, to_csv, to_latex
 from lljax.report.pages import comparison_page, run_page, write_html
 from lljax.report.runs import Run, load_run
+from lljax.report.saving import save_plots
+from lljax.report.sweeps import by_variant, load_runs
 from lljax.report.terminal import print_comparisons, print_run
 
 __all__ = [
     "Comparison",
+    "Difference",
     "Run",
     "by_variant",
     "compare",
     "comparison_page",
+    "differences_csv",
     "load_run",
+    "load_runs",
     "print_comparisons",
     "print_run",
     "run_page",
+    "save_plots",
     "to_csv",
     "to_latex",
     "write_html",

@@ -1,43 +1,13 @@
 """Groups runs into comparisons of methods, and averages each method over its seeds and orders."""
 
-import collections
 import dataclasses
-import statistics
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from lljax.metrics import summarize
+from lljax.report.differences import Difference, paired, require_known, rivals
 from lljax.report.plots import Plot, of_methods
 from lljax.report.runs import Matrix, Memorization, Run
+from lljax.report.series import Series
 from lljax.report.text import display_name, printable
-
-SUMMARIES = ("average", "forgetting", "learning")
-
-
-class Estimate(NamedTuple):
-    """The mean and sample standard deviation of a score, and the number of runs that have it."""
-
-    mean: float | None
-    std: float | None
-    runs: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Series:
-    """A method's or a baseline's score matrices for one metric, one for each seed."""
-
-    name: str
-    matrices: list[Matrix]
-    is_baseline: bool = False
-
-    def finals(self) -> list[Estimate]:
-        """The score on each stage at the end of the run."""
-        last_rows = (matrix[-1] for matrix in self.matrices)
-        return [_estimate(scores) for scores in zip(*last_rows, strict=True)]
-
-    def summary(self, which: str, stages: int | None = None) -> Estimate:
-        """One of `SUMMARIES` after that many stages, by default all."""
-        return _estimate(summarize(matrix[:stages])[which] for matrix in self.matrices)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +22,10 @@ class Comparison:
         notes: What a reader of the tables should know.
         memorization: The forgetting events of each run that counted them.
         plots: Each with its method's name, or "" if it shows them all.
+        dev: For the metric that a sweep chooses by, each method's series on dev data. Only here
+            are the settings that were passed over.
+        against: The method that the others are set against. With None, `a+b` is set against `a`,
+            and any other against the first.
 
     Example:
         >>> from lljax.report import compare, load_run
@@ -68,6 +42,8 @@ class Comparison:
     notes: list[str]
     memorization: dict[str, Memorization] = dataclasses.field(default_factory=dict)
     plots: list[tuple[str, Plot]] = dataclasses.field(default_factory=list)
+    dev: dict[str, list[Series]] = dataclasses.field(default_factory=dict)
+    against: str | None = None
 
     @property
     def title(self) -> str:
@@ -75,9 +51,20 @@ class Comparison:
         parts = (self.study, self.model, sizes and f"{sizes} documents")
         return ", ".join(part for part in parts if part)
 
+    def differences(self, metric: str, which: str = "average") -> dict[tuple[str, str], Difference]:
+        """By the two methods' names, the paired difference in a summary such as "forgetting"."""
+        return {
+            (series.name, other.name): paired(series, other, which)
+            for series, other in rivals(self.metrics[metric], self.against)
+        }
 
-def compare(runs: Iterable[Run]) -> list[Comparison]:
+
+def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]:
     """Sorts `runs` into comparisons, in the order given. A folder given twice counts once.
+
+    Args:
+        runs: From `load_run` or `load_runs`.
+        against: The method or variant that the others' differences are from.
 
     Example:
         >>> from lljax.report import compare, load_run
@@ -91,27 +78,13 @@ def compare(runs: Iterable[Run]) -> list[Comparison]:
         stages = len(run.stages) if run.setting else tuple(run.stages)
         key = (run.study, run.setting, run.source, run.model, stages, sizes)
         settings.setdefault(key, []).append(run)
-    return [_comparison(alike) for alike in settings.values()]
+    comparisons = [_comparison(alike, against) for alike in settings.values()]
+    rows = [series for each in comparisons for of in each.metrics.values() for series in of]
+    require_known(against, rows)
+    return comparisons
 
 
-def by_variant(runs: Sequence[Run]) -> list[Run]:
-    """Renames the `runs` of a sweep, in VARIANT/seed_N, so that each variant gets its own row.
-
-    Example:
-        >>> from lljax.report import by_variant, compare, load_run
-        >>> comparisons = compare(by_variant([load_run("runs/example")]))
-    """
-    variants = {(run.method, run.folder.parent.name) for run in runs}
-    counts = collections.Counter(method for method, _ in variants)
-    return [
-        dataclasses.replace(run, method=f"{run.method}, {printable(run.folder.parent.name)}")
-        if counts[run.method] > 1
-        else run
-        for run in runs
-    ]
-
-
-def _comparison(runs: Sequence[Run]) -> Comparison:
+def _comparison(runs: Sequence[Run], against: str | None) -> Comparison:
     methods: dict[str, list[Run]] = {}
     for run in runs:
         methods.setdefault(run.method, []).append(run)
@@ -125,13 +98,14 @@ def _comparison(runs: Sequence[Run]) -> Comparison:
             rows += [(f"{method} ({printable(run.folder)})", [run]) for run in repeats]
             notes.append(f"Runs of {method} share a seed, so they are listed apart, not averaged.")
 
-    metrics: dict[str, list[Series]] = {}
-    for metric in dict.fromkeys(metric for run in runs for metric in run.metrics):
-        trained = [
-            Series(name, [run.metrics[metric] for run in repeats if metric in run.metrics])
-            for name, repeats in rows
-        ]
-        metrics[metric] = [one for one in trained if one.matrices] + _baselines(runs, metric)
+    dev = {metric: _series(rows, metric, "dev") for metric in [runs[0].dev_metric] if metric}
+    rows = [(name, repeats) for name, repeats in rows if not repeats[0].passed_over]
+    metrics = {
+        metric: _series(rows, metric, "metrics") + _baselines(runs, metric)
+        for metric in dict.fromkeys(
+            metric for _, of in rows for run in of for metric in run.metrics
+        )
+    }
     first = runs[0]
     documents = [corpus.documents for corpus in first.corpora]
     curves = {
@@ -146,7 +120,25 @@ def _comparison(runs: Sequence[Run]) -> Comparison:
         notes.append("The runs have their tasks in different orders. T1 is each one's first.")
     study = first.setting or ", ".join(filter(None, (first.study, first.source)))
     plots = of_methods([(name, [run.plots for run in repeats]) for name, repeats in rows])
-    return Comparison(study, first.model, stages, documents, metrics, notes, curves, plots)
+    return Comparison(
+        study, first.model, stages, documents, metrics, notes, curves, plots, dev, against
+    )
+
+
+def _series(rows: Sequence[tuple[str, list[Run]]], metric: str, split: str) -> list[Series]:
+    scored = ((name, [run for run in of if metric in getattr(run, split)]) for name, of in rows)
+    return [
+        Series(
+            name,
+            [getattr(run, split)[metric] for run in runs],
+            repeats=[(run.seed, run.order) for run in runs],
+            forward_transfer=[run.forward_transfer.get(metric) for run in runs if split != "dev"],
+            variant=runs[0].variant,
+            passed_over=runs[0].passed_over,
+        )
+        for name, runs in scored
+        if runs
+    ]
 
 
 def _baselines(runs: Sequence[Run], metric: str) -> list[Series]:
@@ -160,9 +152,3 @@ def _baselines(runs: Sequence[Run], metric: str) -> list[Series]:
         Series(display_name(name), list(matrices.values()), is_baseline=True)
         for name, matrices in by_seed.items()
     ]
-
-
-def _estimate(scores: Iterable[float | None]) -> Estimate:
-    known = [score for score in scores if score is not None]
-    mean = statistics.fmean(known) if known else None
-    return Estimate(mean, statistics.stdev(known) if len(known) > 1 else None, len(known))

@@ -1,14 +1,14 @@
 """Comparisons as CSV and as LaTeX."""
 
-import csv
-import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from lljax.data.formats import no_formula
 from lljax.report import tables
-from lljax.report.comparisons import SUMMARIES, Comparison
+from lljax.report.comparisons import Comparison
+from lljax.report.differences import Difference
+from lljax.report.files import csv_text
+from lljax.report.series import SUMMARIES, TRANSFERS
 
-_CSV_HEADER = ("study", "model", "documents", "method", "metric", "score", "stage")
+_SETTING = ("study", "model", "documents")
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     # At the start of a row, these would be read as arguments of the line break or rule before it.
@@ -34,20 +34,34 @@ def to_csv(comparisons: Iterable[Comparison]) -> str:
         >>> to_csv(compare([load_run("runs/example")])).splitlines()[0]
         'study,model,documents,method,metric,score,stage,mean,std,runs'
     """
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow([*_CSV_HEADER, "mean", "std", "runs"])
+    lines: list[Sequence[object]] = []
     for comparison in comparisons:
-        setting = [comparison.study, comparison.model, "+".join(map(str, comparison.documents))]
         for metric, rows in comparison.metrics.items():
             for series in rows:
                 finals = zip(comparison.stages, series.finals(), strict=True)
                 scores = [("final", stage, estimate) for stage, estimate in finals]
-                scores += [(which, "", series.summary(which)) for which in SUMMARIES]
-                for score, stage, estimate in scores:
-                    names = [*setting, series.name, metric, score, stage]
-                    writer.writerow([*map(no_formula, names), *estimate])
-    return output.getvalue()
+                scores += [(which, "", series.summary(which)) for which in SUMMARIES + TRANSFERS]
+                names = [*_setting(comparison), series.name, metric]
+                lines += [[*names, score, stage, *estimate] for score, stage, estimate in scores]
+    return csv_text([*_SETTING, "method", "metric", "score", "stage", "mean", "std", "runs"], lines)
+
+
+def differences_csv(comparisons: Iterable[Comparison]) -> str:
+    """A row for each pair of methods, metric and summary of `comparisons`, with its interval.
+
+    Example:
+        >>> from lljax.report import compare, differences_csv, load_run
+        >>> differences_csv(compare([load_run("runs/example")]))
+        'study,model,documents,method,against,metric,score,mean,error,low,high,pairs\\n'
+    """
+    lines = [
+        [*_setting(comparison), *names, metric, which, *difference]
+        for comparison in comparisons
+        for metric in comparison.metrics
+        for which in SUMMARIES + TRANSFERS
+        for names, difference in comparison.differences(metric, which).items()
+    ]
+    return csv_text([*_SETTING, "method", "against", "metric", "score", *Difference._fields], lines)
 
 
 def to_latex(comparisons: Iterable[Comparison]) -> str:
@@ -58,10 +72,15 @@ def to_latex(comparisons: Iterable[Comparison]) -> str:
         >>> tables = to_latex(compare([load_run("runs/example")]))
     """
     return "\n".join(
-        _latex_table(tables.method_scores(comparison, metric), comparison.title)
+        _latex_table(table, comparison.title)
         for comparison in comparisons
         for metric in comparison.metrics
+        for table in tables.of_metric(comparison, metric)
     )
+
+
+def _setting(comparison: Comparison) -> list[str]:
+    return [comparison.study, comparison.model, "+".join(map(str, comparison.documents))]
 
 
 def _latex_table(table: tables.Table, setting: str) -> str:

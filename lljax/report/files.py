@@ -1,7 +1,12 @@
 """Reads and writes the reports' files, with failures as errors that a user can fix."""
 
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
 from etils import epath
 
+from lljax.data.formats import no_formula
 from lljax.errors import UserError, require
 from lljax.report.text import printable
 from lljax.run_folder import WRITTEN
@@ -13,6 +18,13 @@ def read_text(path: epath.Path) -> str:
         return buckets.attempt("read", path, path.read_bytes).decode("utf-8")
     except (OSError, UnicodeDecodeError) as error:
         raise UserError(printable(f"Cannot read {path}: {error}.")) from error
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """No text in it is a formula to a spreadsheet."""
+    safe = ([no_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(output := io.StringIO(), lineterminator="\n").writerows([header, *safe])
+    return output.getvalue()
 
 
 def write_text(path: epath.PathLike, text: str) -> None:

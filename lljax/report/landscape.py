@@ -1,26 +1,18 @@
 """The plots and summaries of `lljax analyze`, as in Figures 3.5 and 3.6."""
 
-import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from etils import epath
 from matplotlib.figure import Figure
 
-from lljax.errors import require
-from lljax.report.figures import styled
-from lljax.report.files import write_bytes
+from lljax.report.charts import save, styled
+from lljax.report.files import csv_text
 from lljax.report.text import printable
 
 Found = Sequence[dict[str, Any]]  # One measurement of each run.
-
-
-def check_format(path: epath.PathLike) -> str:
-    kind = epath.Path(path).suffix[1:].lower()
-    require(kind in ("png", "svg", "pdf"), f"{path} must end in .png, .svg or .pdf.")
-    return kind
 
 
 @styled()
@@ -34,8 +26,26 @@ def plot(kind: str, found: Found, path: epath.PathLike) -> None:
         about = f"{one['method']}, {one['scenario']}", f"{one['split']} loss of {one['task']}"
         axes.set_title("\n".join(map(printable, about)))
     PLOTS[kind](figure, found)
-    figure.savefig(output := io.BytesIO(), format=check_format(path), dpi=130)
-    write_bytes(path, output.getvalue())
+    save(figure, path)
+
+
+def to_csv(kind: str, found: Found) -> str:
+    """A row for each point of a plot, or for each task's value."""
+    columns = {"contour": ["x", "y", "loss"], "interpolate": ["to", "share", "loss"]}
+    rows = [[printable(one["run"]), *point] for one in found for point in _points(kind, one)]
+    return csv_text(["run", *columns.get(kind, ["task", "rank", "value"])], rows)
+
+
+def _points(kind: str, one: dict[str, Any]) -> Iterator[tuple[object, ...]]:
+    if kind == "contour":
+        for (row, column), loss in np.ndenumerate(one["losses"]):
+            yield one["x"][column], one["y"][row], loss
+    elif kind == "interpolate":
+        for end, losses in one["losses"].items():
+            yield from ((end, n / (len(losses) - 1), loss) for n, loss in enumerate(losses))
+    else:
+        for task, values in one["tasks"].items():
+            yield from ((task, rank, value) for rank, value in enumerate(np.ravel(values), 1))
 
 
 def summary(kind: str, found: Found) -> str:

@@ -79,6 +79,11 @@ class Run:
         order: Of that benchmark's tasks.
         plots: Those that the study described.
         source: Of a DSI++ run's corpora.
+        forward_transfer: By metric, where it is defined.
+        is_finished: Whether it has scored its last stage.
+        place: Of its variant, in a sweep.
+        variant: The name of that, once `by_variant` has given it.
+        passed_over: Whether other settings of its variant did better on dev data.
 
     Example:
         >>> from lljax.report import load_run
@@ -103,6 +108,16 @@ class Run:
     order: int | None = None
     plots: list[Plot] = dataclasses.field(default_factory=list)
     source: str = ""
+    forward_transfer: dict[str, float | None] = dataclasses.field(default_factory=dict)
+    is_finished: bool = True
+    place: int = 0
+    variant: str = ""
+    passed_over: bool = False
+
+    @property
+    def dev_metric(self) -> str | None:
+        """The one that a sweep chooses by: the first that is of dev data's own labels."""
+        return next((metric for metric in self.dev if metric != "indexing_accuracy"), None)
 
 
 # Quantity -> phase -> stage -> step -> value.
@@ -119,8 +134,8 @@ def load_run(run_dir: epath.PathLike) -> Run:
     """
     folder = buckets.path(run_dir)
     if not folder.is_dir():
-        raise UserError(printable(f"{folder} is not a folder. Give a run's MODEL_DIR."))
-    with _document(folder / "manifest.json", "Give a run's MODEL_DIR.") as manifest:
+        raise UserError(printable(f"{folder} is not a folder. Give a MODEL_DIR."))
+    with _document(folder / "manifest.json", "Give a run's or a sweep's MODEL_DIR.") as manifest:
         described: dict[str, Any] = {
             "study": _text(manifest, "study"),
             "method": _text(manifest, "method"),
@@ -134,6 +149,10 @@ def load_run(run_dir: epath.PathLike) -> Run:
             "source": _text(manifest, "source", required=False),
             "order": _field(manifest, "order", int | NoneType),
         }
+        planned = len(_optional(manifest, "tasks", list) or described["corpora"])
+    if (folder / "sweep.json").exists():
+        with _document(folder / "sweep.json", "") as sweep:
+            described["place"] = _field(sweep, "place", int)
     with _document(
         folder / "results.json", "Run the training command again to make it."
     ) as results:
@@ -155,6 +174,11 @@ def load_run(run_dir: epath.PathLike) -> Run:
             examples=[_example(entry) for entry in _optional(results, "examples", list)],
             memorization=_memorization(_optional(results, "memorization", dict)),
             plots=[read_plot(entry) for entry in _optional(results, "plots", list)],
+            forward_transfer={
+                printable(metric): _field(entry, "forward", int | float | NoneType)
+                for metric, entry in _optional(results, "transfer", dict).items()
+            },
+            is_finished=len(stages) >= planned,
         )
 
 

@@ -1,10 +1,12 @@
 """The reports' tables as plain text cells, which the terminal, HTML and LaTeX each lay out."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lljax.metrics import summarize
-from lljax.report.comparisons import SUMMARIES, Comparison
-from lljax.report.runs import Matrix, Run
+from lljax.report.comparisons import Comparison
+from lljax.report.differences import Difference
+from lljax.report.runs import Run
+from lljax.report.series import SUMMARIES, TRANSFERS, Series
 from lljax.report.text import MISSING, display_name, format_score
 
 
@@ -25,13 +27,18 @@ def final_scores(run: Run) -> Table:
     """Each corpus's last score and the summaries, with the baselines beside each metric."""
     columns = []
     for metric, matrix in run.metrics.items():
-        columns.append((metric, matrix))
-        columns += [(name, of[metric]) for name, of in run.baselines.items() if metric in of]
+        columns.append(
+            Series(metric, [matrix], forward_transfer=[run.forward_transfer.get(metric)])
+        )
+        columns += [
+            Series(name, [of[metric]]) for name, of in run.baselines.items() if metric in of
+        ]
     return _scores("Final scores (%)", run, columns)
 
 
 def dev_scores(run: Run) -> Table:
-    return _scores("Final scores on dev data (%)", run, list(run.dev.items()))
+    columns = [Series(metric, [matrix]) for metric, matrix in run.dev.items()]
+    return _scores("Final scores on dev data (%)", run, columns)
 
 
 def corpus_sizes(run: Run) -> Table:
@@ -47,7 +54,7 @@ def method_scores(comparison: Comparison, metric: str) -> Table:
     """A row for each method and baseline, of each corpus's last score and the summaries."""
     methods: list[list[str]] = []
     baselines: list[list[str]] = []
-    summaries = _summaries(comparison.stages)
+    summaries = _summaries(comparison.stages, comparison.metrics[metric])
     for series in comparison.metrics[metric]:
         estimates = [*series.finals(), *(series.summary(which) for which in summaries)]
         cells = [format_score(estimate.mean, estimate.std) for estimate in estimates]
@@ -56,6 +63,48 @@ def method_scores(comparison: Comparison, metric: str) -> Table:
     header = ["Method", "Runs", *comparison.stages, *map(display_name, summaries)]
     sections = [section for section in (methods, baselines) if section]
     return Table(f"{display_name(metric)} (%)", header, sections)
+
+
+def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
+    """The methods' scores, and their differences if any has an interval."""
+    yield method_scores(comparison, metric)
+    averages, forgetting = (comparison.differences(metric, which) for which in SUMMARIES[:2])
+    if any(each.pairs > 1 for each in averages.values()):
+        shown = {"Average": averages} | (
+            {"Forgetting": forgetting} if comparison.stages[1:] else {}
+        )
+        rows = [
+            [" - ".join(names), str(average.pairs)]
+            + [cell for of in shown.values() for cell in _difference(of[names])]
+            for names, average in averages.items()
+        ]
+        header = [heading for which in shown for heading in (which, "SE", "95% interval")]
+        title = f"{display_name(metric)}: differences, paired by seed and order"
+        yield Table(title, ["Methods", "Pairs", *header], [rows])
+
+
+def choices(comparison: Comparison) -> Iterator[Table]:
+    """The dev scores of several methods, with the best, and the choice in each grid."""
+    for metric, rows in comparison.dev.items():
+        means = [series.summary("average").mean for series in rows]
+        best = max(
+            (m for m, of in zip(means, rows, strict=True) if m is not None and not of.passed_over),
+            default=None,
+        )
+        if best is None and not any(series.passed_over for series in rows):
+            continue
+        tuned = {series.variant for series in rows if series.passed_over}
+        summaries, cells = SUMMARIES[: 1 + bool(comparison.stages[1:])], []
+        for series, mean in zip(rows, means, strict=True):
+            marks = {"chosen": series.variant in tuned, "best": mean == best}
+            mark = ", ".join(
+                word for word, is_so in marks.items() if is_so and not series.passed_over
+            )
+            scores = [format_score(*series.summary(which)[:2]) for which in summaries]
+            cells.append([series.name, str(len(series.matrices)), *scores, mark])
+        if len(rows) > 1 or tuned:
+            header = ["Method", "Runs", *map(display_name, summaries), ""]
+            yield Table(f"{display_name(metric)} on dev data (%)", header, [cells])
 
 
 def forgetting_events(comparison: Comparison) -> Table:
@@ -69,20 +118,26 @@ def forgetting_events(comparison: Comparison) -> Table:
     return Table("Documents during memorisation (%)", header, [rows])
 
 
-def _scores(title: str, run: Run, columns: list[tuple[str, Matrix]]) -> Table:
-    summaries = [summarize(matrix) for _, matrix in columns]
+def _difference(difference: Difference) -> list[str]:
+    mean, error, low, high, _ = difference
+    interval = MISSING if low is None else f"{low:+z.1f} to {high:+z.1f}"
+    return [MISSING if mean is None else f"{mean:+z.1f}", format_score(error), interval]
+
+
+def _scores(title: str, run: Run, columns: Sequence[Series]) -> Table:
     finals = [
-        [stage, *(format_score(matrix[-1][index]) for _, matrix in columns)]
+        [stage, *(format_score(each.matrices[0][-1][index]) for each in columns)]
         for index, stage in enumerate(run.stages)
     ]
     overall = [
-        [display_name(which), *(format_score(summary[which]) for summary in summaries)]
-        for which in _summaries(run.stages)
+        [display_name(which), *(format_score(each.summary(which).mean) for each in columns)]
+        for which in _summaries(run.stages, columns)
     ]
-    header = ["Corpus" if run.corpora else "Stage", *(display_name(name) for name, _ in columns)]
+    header = ["Corpus" if run.corpora else "Stage", *(display_name(each.name) for each in columns)]
     return Table(title, header, [finals, overall] if overall else [finals])
 
 
-def _summaries(stages: list[str]) -> tuple[str, ...]:
+def _summaries(stages: list[str], rows: Sequence[Series]) -> tuple[str, ...]:
     """Those of a single stage would only repeat its score."""
-    return SUMMARIES if len(stages) > 1 else ()
+    known = (which for which in TRANSFERS if any(each.summary(which).runs for each in rows))
+    return (*SUMMARIES, *known) if len(stages) > 1 else ()

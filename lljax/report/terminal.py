@@ -58,8 +58,11 @@ def print_comparisons(comparisons: Iterable[Comparison], console: Console | None
         console.print(_text(console, comparison.title, "bold"))
         for note in comparison.notes:
             console.print(_text(console, note))
-        for metric in comparison.metrics:
-            _print_table(console, tables.method_scores(comparison, metric))
+        scores = (
+            each for name in comparison.metrics for each in tables.of_metric(comparison, name)
+        )
+        for table in (*tables.choices(comparison), *scores):
+            _print_table(console, table)
         if comparison.memorization:
             _print_table(console, tables.forgetting_events(comparison))
 

@@ -11,6 +11,8 @@ _DISPLAY_NAMES |= {
     "macro_f1": "Macro-F1",
     "micro_f1": "Micro-F1",
     "clean_auc": "AUC for clean labels",
+    "backward_transfer": "BWT",
+    "forward_transfer": "FWT",
 }
 _SPACES = re.compile(r"\s+")
 

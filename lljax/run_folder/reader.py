@@ -17,7 +17,7 @@ from lljax.store import buckets
 # All that a study writes into its folder, once `phases.json` is there.
 WRITTEN = re.compile(
     r"artifacts|checkpoints|documents|tensorboard|config\.gin|metrics\.jsonl|report\.html"
-    r"|(manifest|results|initial|predictor)\.json|(scores|kept_.*)\.csv"
+    r"|(manifest|results|initial|predictor|sweep)\.json|(scores|kept_.*)\.csv"
 )
 
 

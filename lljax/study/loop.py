@@ -6,7 +6,7 @@ from typing import Any
 
 from lljax.errors import UserError, require
 from lljax.fingerprint import describe, without_code
-from lljax.metrics import summarize
+from lljax.metrics import backward_transfer, forward_transfer, summarize
 from lljax.problems import Plain
 from lljax.training import Artifact, Method, Partitioner, Run, Stage
 from lljax.training.ewc import without_fisher
@@ -71,9 +71,11 @@ class Study(abc.ABC):
 
     def results(self, stages: Sequence[Any], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         """The content of `results.json`, from the row of each stage so far."""
+        metrics = summaries([row.get("test") for row in rows])
         return {
             "stages": [stage.name for stage in stages],
-            "metrics": summaries([row.get("test") for row in rows]),
+            "metrics": metrics,
+            "transfer": {name: _transfer(name, of["matrix"], rows) for name, of in metrics.items()},
             "dev": summaries([row.get("dev") for row in rows]),
         }
 
@@ -135,6 +137,11 @@ def summaries(rows: Sequence[Sequence[dict[str, Any]] | None]) -> dict[str, Any]
     cells = [row or [{}] * size for size, row in enumerate(rows, 1)]
     metrics = dict.fromkeys(metric for row in cells for cell in row for metric in cell)
     return {m: summarize([[cell.get(m) for cell in row] for row in cells]) for m in metrics}
+
+
+def _transfer(metric: str, matrix: Any, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    before = {key: [row.get(key, {}).get(metric) for row in rows] for key in ("ahead", "initial")}
+    return {"backward": backward_transfer(matrix), "forward": forward_transfer(**before)} | before
 
 
 def _settings(methods: Sequence[Method]) -> Any:

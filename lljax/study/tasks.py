@@ -23,9 +23,10 @@ from lljax.fingerprint import GONE
 from lljax.memory import Rows
 from lljax.models.backbone import MLP
 from lljax.models.trees import Params
-from lljax.problems import Classify, Predictor, Runtime, stored
+from lljax.problems import Classify, Plain, Predictor, Runtime, stored
 from lljax.problems.classify import trim
 from lljax.problems.labels import Labels
+from lljax.problems.predictors import choosing_by
 from lljax.study.gone import GoneTask
 from lljax.study.loop import Study
 from lljax.study.optimizers import check_optimizer, is_whole, make_optimizer
@@ -50,6 +51,7 @@ class TaskStage(Stage):
     problem: Classify
     splits: Sequence[str] = ("test", "dev")
     metric: str | None = None
+    _predictor: Predictor | None = None  # The one that was scored.
 
     def __init__(
         self, study: Any, run: Run, benchmark: Benchmark[Any], earlier: Any, runtime: Runtime
@@ -128,8 +130,10 @@ class TaskStage(Stage):
             if self.index and not any(each.is_gone or not each.size("test") for each in stages):
                 tests = {each.name: each._scored_rows("test") for each in stages}
                 row["plots"] = predictor.plots(self.runtime, tests)
-            return row | {"model": self.model and self.model.folder.name}
+            del choose
+            return row | self._before_training() | {"model": self.model and self.model.folder.name}
 
+        self._predictor = predictor
         data = {split: [each.data(split) for each in self.so_far] for split in self.splits}
         inputs = {"predictor": predictor, "data": data} | self._scoring()
         row = self.run.map(self.name, "scores", inputs, compute).load()
@@ -174,14 +178,32 @@ class TaskStage(Stage):
                 classes[_CLASSES_SHOWN:] = [f"and {len(classes) - _CLASSES_SHOWN:,} more"]
             line += f" examples. Classes: {', '.join(classes)}"
         logger.info("%s", line)
-        is_by_class = self.labels and getattr(self.study, "scenario", "class") == "class"
-        if is_by_class and self.earlier and self.earlier[-1].outputs == self.outputs:
+        if self._is_by_class and self.earlier and self.earlier[-1].outputs == self.outputs:
             line = "%s brings no new class, since earlier tasks have all its labels. If they mean "
             logger.warning(line + "something else here, rename them.", self.name)
+
+    @property
+    def _is_by_class(self) -> bool:
+        return bool(self.labels) and getattr(self.study, "scenario", "class") == "class"
 
     @abc.abstractmethod
     def _scoring(self) -> dict[str, Any]:
         """What scores depend on, beside the predictor and the data."""
+
+    def _before_training(self) -> dict[str, Any]:
+        """For forward transfer: its test scores by the last stage's predictor, and by the start.
+
+        There are none where classes arrive with their task, or where it needs its own expert.
+        """
+        predictor = self.earlier[-1]._predictor if self.earlier else None
+        if not predictor or predictor.needs_task or self._is_by_class:
+            return {}
+        if self.labels and self.labels.apart and not isinstance(predictor, Plain):
+            return {}  # It may have no outputs for a task to come.
+        ahead = self.scores(predictor.start(self.runtime), "test", self.index, predictor)
+        start = self.run.partitioner.place(self.load(self.so_far[0].previous))
+        initial = self.scores(choosing_by(self.runtime, start), "test", self.index, predictor)
+        return {"ahead": ahead, "initial": initial}
 
     def _digest(self, split: str) -> str:
         return GONE if self.is_gone else self.examples(split).fingerprint

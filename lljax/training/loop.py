@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
-from lljax.errors import UserError
+from lljax.errors import Diverged
 from lljax.models import trees
 from lljax.models.trees import Params
 from lljax.training import hosts, termination
@@ -155,7 +155,7 @@ def _all_finite_on_devices(leaves: list[jax.Array]) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]).all()
 
 
-def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> UserError:
+def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> Diverged:
     checkpoints.commit()
     message = f"The loss or the parameters are not finite at step {step}. {fit.if_diverged}"
     if kept := checkpoints.progress().step:
@@ -164,7 +164,7 @@ def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> UserError:
             "Under another Budget.rate the fit goes on from there. For any other change, delete "
             "that folder."
         )
-    return UserError(
+    return Diverged(
         f"{message}\nIf a finished phase has the setting too, choose another MODEL_DIR, and set "
         "REUSE_DIR to this one."
     )

@@ -69,8 +69,9 @@ def test_a_comparison_has_a_line_for_each_method(make_run, plotted):
         make_run("c", [[80], [0, 90]], method="cl(Dn)"),
     ]
     page = comparison_page(compare(map(load_run, folders)))
-    assert ["cl(Dn)", "1", "0.0", "90.0", "45.0", "80.0", "85.0"] in table_rows(page)
-    ((average, _, _),) = plotted
+    assert ["cl(Dn)", "1", "0.0", "90.0", "45.0", "80.0", "85.0", "-80.0"] in table_rows(page)
+    (average, _, _), (first, _) = plotted
+    np.testing.assert_equal([line[:, 1] for line in first], [[70, 50], [80, 0], [90, 88]])
     np.testing.assert_equal([line[:, 1] for line in average], [[70, 55], [80, 45], [90, 87]])
 
 

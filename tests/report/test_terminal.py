@@ -27,6 +27,7 @@ def test_a_run_shows_scores_beside_bm25_and_then_examples(make_run):
         "Average       60.0  87.0",
         "Forgetting    30.0   2.0",
         "Learning      75.0  88.0",
+        "BWT          -30.0  -2.0",
         "Example queries (* marks a relevant document)",
         "D1: sort an array",
         "    1. 3  Argsort",

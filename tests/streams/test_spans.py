@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from lljax.data.questions import Question
+from lljax import Run
+from lljax.data.questions import Domain, Question
+from lljax.data.tasks import Benchmark
 from lljax.errors import UserError
 from lljax.models import load_backbone
 from lljax.problems.stored import runtime_of
-from lljax.streams import Windows
+from lljax.streams import StreamStudy, Windows
 
 WORDS = [f"w{n}" for n in range(40)]
 CONTEXT = "  Café [SEP] " + " ".join(WORDS)
@@ -63,3 +65,26 @@ def test_by_default_a_question_is_one_row_however_long_its_context():
 def test_a_question_must_leave_room():
     with pytest.raises(UserError, match="Raise MAX_LENGTH"):
         spans(question_length=64)
+
+
+@pytest.mark.parametrize("words", [1, 5, 41])
+@pytest.mark.parametrize("answer", ["Café", "17 w18 w1", "w39"])
+def test_a_cut_context_holds_its_answer_at_any_place(answer, words):
+    start = CONTEXT.index(answer)
+    span = start, start + len(answer)
+    cut = [Question(CONTEXT, f"{n}?", (answer,), span).cut(words) for n in range(30)]
+    assert {each.context[slice(*each.span)] for each in cut} == {answer}
+    assert {len(each.context.split()) for each in cut} == {max(words, len(answer.split()))}
+    if (words, len(answer.split())) == (5, 3):
+        assert len({each.span for each in cut}) == 3
+
+
+def test_a_reader_that_was_tuned_on_squad_answers_before_any_training(tmp_path):
+    asked = [Question("Tea came from China in ships.", "Where did tea come from?", ("China",))]
+    domains = Benchmark("tea", [Domain.of("tea", asked, asked)])
+    study = StreamStudy(domains, "distilbert/distilbert-base-cased-distilled-squad")
+    (stage,) = study.stages(Run(tmp_path))
+    rows = stage.runtime.format.rows(asked)
+    logits = np.asarray(stage.problem.logits(stage.load(None), {"inputs": rows["inputs"]}))
+    assert stage.runtime.format.answers(asked, rows, logits)[0]["answer"] == "China"
+    assert (logits.max(-1) > 8).all()  # A new head's are near 0.

@@ -11,7 +11,7 @@ from lljax.data.tasks.image_sets import IMAGE_SETS
 from lljax.data.tasks.public import PublicSet, Splits
 from lljax.data.tasks.task import Benchmark, Examples, Task, in_order
 from lljax.data.tasks.text_sets import TEXT_SETS
-from lljax.errors import UserError, require, require_positive
+from lljax.errors import UserError, require, require_choice, require_positive
 
 _MOST_HELD_OUT = 0.15  # Of the training rows, for a dev or test split that a set lacks.
 
@@ -174,6 +174,7 @@ class SplitMnist(_Public):
 
     Attributes:
         dev_share: The share of the training examples that is held out, up to 0.15.
+        images: "MNIST", or "Fashion-MNIST" in its place.
 
     Example:
         >>> from lljax.data.tasks import SplitMnist
@@ -181,11 +182,13 @@ class SplitMnist(_Public):
     """
 
     dev_share: float = 0.1
+    images: str = "MNIST"
     planned_shape = (28, 28, 1)
 
     def load(self) -> Benchmark:
+        require_choice(self, "images", "MNIST", "Fashion-MNIST")
         groups, plan = self._groups(10, 2), _holding_out(self.dev_share)
-        return self._of_groups("Split MNIST", IMAGE_SETS["MNIST"], groups, plan)
+        return self._of_groups(f"Split {self.images}", IMAGE_SETS[self.images], groups, plan)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,87 @@
+"""Reads the runs of a sweep, and chooses among a variant's settings by their dev scores."""
+
+import collections
+import dataclasses
+import logging
+import statistics
+from collections.abc import Iterable, Sequence
+
+from etils import epath
+
+from lljax.errors import require
+from lljax.metrics import summarize
+from lljax.report.runs import Run, load_run
+from lljax.report.text import printable
+from lljax.store import buckets
+
+logger = logging.getLogger(__name__)
+
+
+def load_runs(folder: epath.PathLike) -> list[Run]:
+    """The run in `folder`, or the finished runs of the sweep or the variant that is there.
+
+    Example:
+        >>> from lljax.report import load_runs
+        >>> len(load_runs("runs/example"))
+        1
+    """
+    root = buckets.path(folder)
+    patterns = ("*seed_*/manifest.json", "*/*seed_*/manifest.json")
+    is_run = not root.is_dir() or (root / "manifest.json").exists()
+    found = [] if is_run else sorted(file.parent for each in patterns for file in root.glob(each))
+    if not found:
+        return [load_run(root)]
+    # A sweep whose runs do not record their places is set against fine-tuning, if it has that.
+    return sorted(of_sweep(found), key=lambda run: (run.place, run.variant != "finetune"))
+
+
+def of_sweep(folders: Sequence[epath.Path]) -> list[Run]:
+    runs = [load_run(each) for each in folders if (each / "results.json").exists()]
+    finished = {run.folder: run for run in runs if run.is_finished}
+    require(finished, printable(f"No run in {folders[0].parent.parent} has finished."))
+    if left := [printable(each) for each in folders if each not in finished]:
+        logger.warning("Left out, since they have not finished: %s", ", ".join(left))
+    return by_variant([*finished.values()])
+
+
+def by_variant(runs: Sequence[Run]) -> list[Run]:
+    """Renames the `runs` of a sweep, in VARIANT/seed_N, so that each variant gets its own row.
+
+    Of the settings in a variant's grid, all but the best on dev data are marked `passed_over`.
+
+    Example:
+        >>> from lljax.report import by_variant, compare, load_run
+        >>> comparisons = compare(by_variant([load_run("runs/example")]))
+    """
+    grids: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        variant, _, settings = printable(run.folder.parent.name).partition(",")
+        grids.setdefault(variant, {}).setdefault(settings, []).append(run)
+    methods = {
+        v: {run.method for each in grid.values() for run in each} for v, grid in grids.items()
+    }
+    counts = collections.Counter(method for each in methods.values() for method in each)
+    named = []
+    for variant, grid in grids.items():
+        best = _best(grid)
+        for settings, repeats in grid.items():
+            for run in repeats:
+                parts = (run.method, variant * (counts[run.method] > 1), settings)
+                name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
+                named.append(
+                    dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
+                )
+    return named
+
+
+def _best(grid: dict[str, list[Run]]) -> str | None:
+    """Only those with the most runs compete, so that none wins by its luckier seeds."""
+    scores = {settings: [*_dev_averages(runs)] for settings, runs in grid.items()}
+    if not any(scores.values()):
+        return None
+    return max(scores, key=lambda key: (len(scores[key]), statistics.fmean(scores[key] or [0])))
+
+
+def _dev_averages(runs: Iterable[Run]) -> Iterable[float]:
+    averages = (summarize(run.dev[run.dev_metric])["average"] for run in runs if run.dev_metric)
+    return (average for average in averages if average is not None)

@@ -1,0 +1,47 @@
+"""Forward and backward transfer, against Lopez-Paz and Ranzato's matrix R and vector b."""
+
+import numpy as np
+import pytest
+
+from lljax import Run
+from lljax.continual import ClassificationStudy
+from lljax.data.tasks import GeneratedTasks
+from lljax.metrics import backward_transfer
+from lljax.report import compare, load_run
+
+TASKS = GeneratedTasks(tasks=3)
+
+
+@pytest.mark.parametrize("scenario", ["task", "domain"])
+def test_transfer_follows_from_the_whole_matrix(tmp_path, scenario):
+    study = ClassificationStudy(
+        TASKS, scenario=scenario, match_domains_by="position", learning_rate=0.1, steps=10
+    )
+    with Run(tmp_path) as run:
+        found = study.run(run)["transfer"]["accuracy"]
+    stages, folder = study.stages(Run(tmp_path)), Run.open(tmp_path)
+
+    def accuracy(model, stage):
+        rows = {"inputs": stage.runtime.backbone.encode(stage.task.test.inputs)}
+        logits = np.asarray(stage.problem.logits(stage.load(model), rows))
+        chosen = logits[:, stage.labels.of_task[stage.index]].argmax(1)
+        return 100 * np.mean(chosen == stage.task.test.labels)
+
+    models = [folder.artifact(each.name, "train") for each in stages]
+    r = np.array([[accuracy(model, each) for each in stages] for model in models])
+    b = np.array([accuracy(None, each) for each in stages])
+    assert (np.diag(r, 1) != b[1:]).any()
+    assert found["forward"] == pytest.approx(np.mean(np.diag(r, 1) - b[1:]))
+    assert found["backward"] == pytest.approx(np.mean(r[-1, :-1] - np.diag(r)[:-1]))
+    (series,) = compare([load_run(tmp_path)])[0].metrics["accuracy"]
+    assert series.summary("forward_transfer").mean == found["forward"]
+
+
+def test_classes_that_have_not_arrived_have_no_forward_transfer(train):
+    found = train().read("results.json")["transfer"]["accuracy"]
+    assert found["forward"] is None and found["backward"] is not None
+
+
+@pytest.mark.parametrize("matrix", [[[80]], [[None], [50, 70]], [[80], [None, 70]]])
+def test_backward_transfer_needs_a_score_after_training_and_at_the_end(matrix):
+    assert backward_transfer(matrix) is None
