@@ -1,7 +1,7 @@
 """MetaInit, as a study's starting point (section 5.5)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -22,6 +22,8 @@ class MetaInit:
         steps: Of `lljax.analysis.metainit`, which has the maths.
         learning_rate: Of the same.
         batch_size: Random inputs with random labels, for each step.
+        full_size: Whether an image's noise is drawn at the size that a ResNet or ViT reads, as in
+            the thesis. Otherwise it has the data's size, and enlarging it makes it smooth.
 
     Example:
         >>> from lljax.continual import ClassificationStudy, MetaInit
@@ -35,6 +37,7 @@ class MetaInit:
     steps: int = 500
     learning_rate: float = 0.1
     batch_size: int = 32
+    full_size: bool = field(default=False, metadata={"earlier": False})
     name = "MetaInit"
 
     def __post_init__(self) -> None:
@@ -46,6 +49,8 @@ class MetaInit:
     def make(self, stage: Any) -> Artifact:
         problem, size = stage.problem, self.batch_size
         shape = (size, *stage.runtime.backbone.input_shape)
+        if self.full_size and (side := getattr(problem.body, "image_size", None)):
+            shape = (size, side, side, shape[-1])
         tokens = getattr(problem.body.config, "vocab_size", None)
 
         def noise(key: jax.Array) -> dict[str, jax.Array]:

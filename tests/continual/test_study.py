@@ -8,6 +8,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from lljax import continual
+from lljax.config import load_experiment
 from lljax.data.tasks import Benchmark, GeneratedTasks, Task
 from lljax.errors import UserError
 from lljax.memory import PerClass
@@ -185,6 +186,38 @@ def test_metainit_rescales_a_resnet_or_a_bert_and_leaves_the_rest(study, tmp_pat
     assert all(np.array_equal(old, new) for old, new in pairs if old.ndim == 1)
     ratios = [np.linalg.norm(new) / np.linalg.norm(old) for old, new in pairs if old.ndim > 1]
     assert min(ratios) > 0 and np.ptp(ratios) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("model", "full_size", "is_enlarged"),
+    [("random:tiny", True, True), ("random:tiny", False, False), ("mlp", True, False)],
+)
+def test_the_size_of_metainits_noise(study, tmp_path, monkeypatch, model, full_size, is_enlarged):
+    drawn = []
+
+    def rescale(self, problem, params, noise, seed):
+        drawn.append(noise(jax.random.key(0))["inputs"])
+        return params
+
+    monkeypatch.setattr(continual.MetaInit, "rescale", rescale)
+    study = replace(study, tasks=GeneratedTasks("images"), model=model, image_size=40)
+    with Run(tmp_path) as run:
+        stage = study.stages(run)[0]
+        continual.MetaInit(full_size=full_size).make(stage)
+    own = stage.runtime.backbone.input_shape
+    assert own[0] < 40 and drawn[0].shape[1:] == ((40, 40, 3) if is_enlarged else own)
+    assert drawn[0].std() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["split_mnist.gin", "image_pair.gin"])
+def test_the_thesis_configs_have_its_starting_points(name):
+    meta, sharp = (
+        load_experiment([name, f"init/{kind}.gin"])[0].study.initialization
+        for kind in ("meta", "sharp")
+    )
+    assert meta.full_size
+    nudging = sharp.gamma, sharp.directions, sharp.every, sharp.curvature_examples
+    assert nudging == (0.01, 20, 100, 100)
 
 
 def test_a_task_that_brings_no_new_class_is_pointed_out(train, caplog):
