@@ -116,8 +116,9 @@ class Run:
 
     @property
     def dev_metric(self) -> str | None:
-        """The one that a sweep chooses by: the first that is of dev data's own labels."""
-        return next((metric for metric in self.dev if metric != "indexing_accuracy"), None)
+        """The one that a sweep chooses by. For pruning it is the accuracy at the last ratio."""
+        ratios = [metric for metric in self.dev if metric.startswith("accuracy@")]
+        return next((m for m in ratios[::-1] or self.dev if m != "indexing_accuracy"), None)
 
 
 # Quantity -> phase -> stage -> step -> value.
