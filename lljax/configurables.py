@@ -60,7 +60,7 @@ from lljax.experts import (
     Tuning,
 )
 from lljax.memory import ClassBalanced, PerClass, Reservoir, WriteRate
-from lljax.methods import LogisticHead, NearestMean, RanPac, Sam
+from lljax.methods import LogisticHead, NearestMean, RanPac, Sam, SingleTask
 from lljax.models import Lora, PromptTuning
 from lljax.models.crammed import CrammedConfig
 from lljax.pretraining import (
@@ -174,6 +174,7 @@ __all__ = [
     "Sam",
     "SamaPruning",
     "SemanticDocids",
+    "SingleTask",
     "SplitCifar",
     "SplitMnist",
     "SplitYahoo",

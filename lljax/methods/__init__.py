@@ -5,7 +5,7 @@ from lljax.methods.finetune import Finetune
 from lljax.methods.frozen import LogisticHead, NearestMean, RanPac
 from lljax.methods.mc_sgd import McSgd
 from lljax.methods.meta_init import MetaInit
-from lljax.methods.multitask import MultiTask
+from lljax.methods.multitask import MultiTask, SingleTask
 from lljax.methods.replay import AGem, ExperienceReplay
 from lljax.methods.sam import Sam
 from lljax.methods.stable_sgd import StableSgd
@@ -25,6 +25,7 @@ __all__ = [
     "NearestMean",
     "RanPac",
     "Sam",
+    "SingleTask",
     "StableSgd",
     "chain",
 ]

@@ -8,7 +8,7 @@ import functools
 import itertools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -133,11 +133,22 @@ class StreamStage(TaskStage):
         fit = fit.replace(batches={**fit.batches, "main": batches}, budget=Budget(math.ceil(steps)))
         return fit.replace(keep=tuple(set(fit.keep) - {"optimizer"}), carry=None)
 
-    def jointly(self, fit: Fit) -> Fit:
+    def jointly(self, fit: Fit, share: float = 1.0) -> Fit:
         """`fit` from the first weights, for one pass over all tasks so far, shuffled together."""
-        stages, seed = self.so_far, seed_for(self.study.seed, "multitask")
-        steps = self.stop / self.study.batch_size
-        fit = self.in_epochs(fit, lambda: join([each.rows() for each in stages]), steps, seed)
+        return self.anew(fit, self.so_far, share)
+
+    def anew(self, fit: Fit, stages: Sequence["StreamStage"], share: float = 1.0) -> Fit:
+        """`fit` from the first weights, for one pass over a `share` of each of `stages`' rows."""
+        seed = seed_for(self.study.seed, "multitask")
+        sizes = {each: max(1, round(share * (each.stop - each.start))) for each in stages}
+
+        def drawn(stage: StreamStage) -> Rows:
+            generator = np.random.default_rng(seed_for(self.study.seed, "share", stage.name))
+            return sample(stage.rows(), sizes[stage], generator) if share < 1 else stage.rows()
+
+        steps = sum(sizes.values()) / self.study.batch_size
+        fit = self.in_epochs(fit, lambda: join([*map(drawn, stages)]), steps, seed)
+        fit = fit.record(share=share) if share < 1 else fit
         return fit.replace(params=functools.partial(self.load, None)).record(
             **self.lineage(None),
             data=[each.training_data for each in stages],

@@ -12,10 +12,12 @@ from jax.flatten_util import ravel_pytree
 from lljax import continual, report, streams
 from lljax.data.tasks import Benchmark, Examples, GeneratedTasks
 from lljax.errors import UserError
+from lljax.fingerprint import describe
 from lljax.memory import PerClass, WriteRate
+from lljax.methods import SingleTask
 from lljax.prediction import TrainedModel
 from lljax.streams.batches import StreamBatches, schedule
-from lljax.training import Ewc, MeshPartitioner
+from lljax.training import Ewc, MeshPartitioner, Run
 from lljax.training.checkpoints import Checkpoints
 
 LOCAL = streams.LocalAdaptation(steps=2, neighbours=4, learning_rate=0.01)
@@ -139,6 +141,39 @@ def test_multitask_knows_all_tasks_where_finetuning_forgets(train):
     )
     assert plain.results["metrics"]["accuracy"]["matrix"][-1][0] < 20
     assert min(joint.results["metrics"]["accuracy"]["matrix"][-1]) > 70
+
+
+def test_multitask_on_a_share_has_that_much_of_each_task(study, tmp_path):
+    stage = replace(study, shuffle=False).stages(Run(tmp_path))[-1]
+    whole, part = (
+        continual.MultiTask(share).configure(stage, stage.plain_fit(), None) for share in (1, 1 / 3)
+    )
+    assert (whole.budget.steps, part.budget.steps) == (9, 3)
+    rows = part.batches["main"]()._rows
+    assert np.bincount(rows["labels"] // 2).tolist() == [12, 12]
+    assert len(np.unique(rows["inputs"], axis=0)) == 24
+    assert describe(continual.MultiTask()) == {"kind": "MultiTask"}  # As stored runs have it.
+
+
+def test_a_share_that_cannot_be_taken_is_refused(study, tmp_path):
+    for share in (0, 10):
+        with pytest.raises(UserError, match="at most 1"):
+            continual.MultiTask(share)
+    tasks = continual.ClassificationStudy(study.tasks, study.model, method=continual.MultiTask(0.5))
+    with pytest.raises(UserError, match="is for streams"):
+        tasks.check(Run(tmp_path))
+
+
+def test_a_single_task_model_owes_nothing_to_the_task_before(train, study):
+    first, second = study.tasks.load().tasks
+    flipped = replace(first, train=Examples(first.train.inputs, 1 - first.train.labels))
+    one, other = (
+        train(name, method=SingleTask(), tasks=Benchmark(name, [task, second]))
+        for name, task in (("one", first), ("other", flipped))
+    )
+    np.testing.assert_array_equal(one.weights(), other.weights())
+    heads = (ravel_pytree(each.load("train", "task1")["head"])[0] for each in (one, other))
+    assert not np.allclose(*heads)
 
 
 def test_layouts_agree(start_python, tmp_path):
