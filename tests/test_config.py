@@ -14,10 +14,11 @@ WHOLE = [name for name in NAMES if packaged.is_whole(name)]
 OVERLAYS = [name for name in NAMES if name not in WHOLE and not name.startswith("base/")]
 SHARED = ("smoke", "partitioning/", "methods/sam", "methods/ewc", "methods/online_ewc")
 OF_DSI = ("methods/dsi_", "models/t5_", "docids/", "queries/", "sweeps/figure", "sweeps/table_7")
-OF_IMAGES = ("init/flat", "init/sharp", "sweeps/table_5_1", "sweeps/table_5_5")
+OF_IMAGES = ("init/flat", "init/sharp", "sweeps/table_5_1", "sweeps/table_5_5", "sweeps/figure_5")
 
 
-OF_STREAMS = ("methods/mbpa", "methods/meta_mbpa", "sweeps/table_6", "sweeps/streams")
+OF_STREAMS = ("methods/mbpa", "methods/meta_mbpa", "methods/single_task", "sweeps/streams")
+OF_STREAMS += ("sweeps/table_6", "sweeps/figure_6", "sweeps/table_b")
 OF_QUESTIONS = ("methods/g2d", "methods/generative_replay", "sweeps/table_4", "sweeps/routing")
 ONLINE = tuple(f"methods/{name}.gin" for name in ("finetune", "er", "agem", "multitask"))
 
@@ -118,9 +119,12 @@ def test_a_method_of_another_study_is_refused(base, overlay, message):
         ("split_yahoo", "5_2", 50),
         ("five_dataset_nlp", "5_3", 100),
         ("split_mnist", "5_5", 200),
-        ("text_stream", "6_1", 28),
-        ("text_stream", "6_3", 16),
-        ("text_stream", "6_6", 16),
+        ("text_stream", "6_1", 36),
+        ("text_stream", "6_2", 24),
+        ("text_stream", "6_3", 48),
+        ("text_stream", "6_4", 32),
+        ("text_stream", "6_6", 32),
+        ("qa_domains", "b_3", 4),
         ("qa_domains", "4_1", 48),
     ],
 )
@@ -133,6 +137,22 @@ def test_each_variant_of_a_table_is_another_study(base, table, runs):
     last = [each for each, _ in config.load_sweep(dataclasses.replace(whole, sweep=once), files)]
     assert len({experiment.study for experiment in last}) == len(last)
     assert {experiment.study.tasks.order for experiment in last} == {whole.sweep.orders[-1]}
+
+
+def test_figure_5_3_starts_each_pair_from_the_other_set_of_digits():
+    gin = ["image_pair.gin", "sweeps/figure_5_3.gin"], ["Sweep.seeds = [0]"]
+    studies = [each.study for each, _ in config.load_sweep(config.load_experiment(*gin)[0], *gin)]
+    arms = {
+        (
+            *each.initialization.task.names,
+            *each.tasks.names,
+            each.initialization.minimum,
+            each.sam_rho,
+        )
+        for each in studies
+    }
+    assert len(arms) == 2 * 4 * 2 * 2
+    assert {arm[:2] for arm in arms} == {("SVHN", "MNIST"), ("MNIST", "SVHN")}
 
 
 @pytest.mark.parametrize(
