@@ -58,6 +58,10 @@ class FinishedRun:
         )
         self._has_initial = f"{STAGE}/{PHASE}" in self._run.phases
         runtime = stored.load_runtime(self._run, model, accept_changed_code)
+        is_drawn = (
+            self.manifest.get("pretrained") is False and self.manifest["body"]["kind"] != "nnx"
+        )
+        self._drawn = replace(runtime.backbone, seed=self.manifest["seed"]) if is_drawn else None
         body = runtime.problem.body
         if body.config:  # A bfloat16 body would round away the small steps that the measures take.
             body = replace(body, config=replace(body.config, dtype="float32"))
@@ -76,8 +80,8 @@ class FinishedRun:
         return name if name in self.stages else places[name]
 
     def model(self, name: str) -> str:
-        """As `stage`, or "initial" for the starting point of a run that has an initialization."""
-        return name if name == STAGE and self._has_initial else self.stage(name)
+        """As `stage`, or "initial" for a start from an initialization or random weights."""
+        return name if name == STAGE and (self._has_initial or self._drawn) else self.stage(name)
 
     def params(self, model: str) -> Params:
         """The model after a stage. Running variances are as logarithms, so any blend is valid."""
@@ -86,6 +90,8 @@ class FinishedRun:
 
     def stored_params(self, model: str) -> Params:
         """The model after a stage, as the problem takes it."""
+        if self._drawn and not self._has_initial and model not in self.stages:
+            return self.problem.allocate({"body": self._drawn.params()}, None)
         initial = self._run.artifact(STAGE, PHASE).load() if self._has_initial else None
         is_initial = initial and model not in self.stages
         params = initial if is_initial else stored.scored_model(self._run, model).params()

@@ -166,6 +166,13 @@ def test_supervised_init_reports_its_minimum(train):
     assert reached["accuracy"] == pytest.approx(100 * right.mean())
 
 
+def test_a_random_start_is_drawn_again_as_the_run_drew_it(train):
+    found = train(pretrained=False, seed=3, learning_rate=1e-12, kept_examples=4)
+    run = continual.FinishedRun(found.folder)
+    first, trained = (ravel_pytree(run.params(run.model(m)))[0] for m in ("initial", "task1"))
+    np.testing.assert_allclose(first, trained, atol=1e-7)
+
+
 def test_every_task_gets_the_head_that_metainit_made(train):
     found = train(initialization=continual.MetaInit(steps=3), learning_rate=1e-12, kept_examples=4)
     made = found.load("initial", "weights")["head"]["rows"]
