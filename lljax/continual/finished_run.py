@@ -61,7 +61,7 @@ class FinishedRun:
         is_drawn = (
             self.manifest.get("pretrained") is False and self.manifest["body"]["kind"] != "nnx"
         )
-        self._drawn = replace(runtime.backbone, seed=self.manifest["seed"]) if is_drawn else None
+        self._drawn = runtime.backbone if is_drawn else None
         body = runtime.problem.body
         if body.config:  # A bfloat16 body would round away the small steps that the measures take.
             body = replace(body, config=replace(body.config, dtype="float32"))
