@@ -162,7 +162,7 @@ def test_figure_5_3_starts_each_pair_from_the_other_set_of_digits():
 def test_figure_7_2_has_the_larger_models_at_full_size_only(base, models):
     files = [base, "sweeps/figure_7_2.gin"]
     runs = config.load_sweep(config.load_experiment(files)[0], files)
-    assert [each.study.model.removeprefix("google-t5/t5-") for each, _ in runs] == models
+    assert [each.study.model.removeprefix("google-t5/t5-") for each, _ in runs] == models * 3
 
 
 def test_figure_7_3_has_five_updates_of_each_method_that_is_not_left_out():
