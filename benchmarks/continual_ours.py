@@ -30,7 +30,7 @@ def loop(case, data_dir, images, epochs):
                 "SplitMnist.dev_share": 0.0,
                 "SplitMnist.images": images,
                 "EPOCHS": int(epochs),
-            }
+            } | ({"EWC_LAMBDA": 1} if case == "ewc" else {})
             files = ["small/split_mnist.gin", f"methods/{case}.gin"]
             experiment, _ = config.load_experiment(
                 files, [f"{k} = {v!r}" for k, v in settings.items()]

@@ -66,21 +66,14 @@ def method_scores(comparison: Comparison, metric: str) -> Table:
 
 
 def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
-    """The methods' scores, and their differences if any has an interval."""
+    """The methods' scores, and those differences that have an interval."""
     yield method_scores(comparison, metric)
-    averages, forgetting = (comparison.differences(metric, which) for which in SUMMARIES[:2])
-    if any(each.pairs > 1 for each in averages.values()):
-        shown = {"Average": averages} | (
-            {"Forgetting": forgetting} if comparison.stages[1:] else {}
-        )
-        rows = [
-            [" - ".join(names), str(average.pairs)]
-            + [cell for of in shown.values() for cell in _difference(of[names])]
-            for names, average in averages.items()
-        ]
-        header = [heading for which in shown for heading in (which, "SE", "95% interval")]
-        title = f"{display_name(metric)}: differences, paired by seed and order"
-        yield Table(title, ["Methods", "Pairs", *header], [rows])
+    for which in SUMMARIES[: 1 + bool(comparison.stages[1:])]:
+        found = comparison.differences(metric, which)
+        rows = [[" - ".join(k), *_difference(each)] for k, each in found.items() if each.pairs > 1]
+        if rows:
+            title = f"{display_name(metric)}: differences in {which}, paired by seed and order"
+            yield Table(title, ["Methods", "Pairs", "Mean", "SE", "95% interval"], [rows])
 
 
 def choices(comparison: Comparison) -> Iterator[Table]:
@@ -119,9 +112,8 @@ def forgetting_events(comparison: Comparison) -> Table:
 
 
 def _difference(difference: Difference) -> list[str]:
-    mean, error, low, high, _ = difference
-    interval = MISSING if low is None else f"{low:+z.1f} to {high:+z.1f}"
-    return [MISSING if mean is None else f"{mean:+z.1f}", format_score(error), interval]
+    mean, error, low, high, pairs = difference
+    return [str(pairs), f"{mean:+z.1f}", format_score(error), f"{low:+z.1f} to {high:+z.1f}"]
 
 
 def _scores(title: str, run: Run, columns: Sequence[Series]) -> Table:
