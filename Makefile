@@ -8,7 +8,7 @@ PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope
 QUICK = $(addprefix tests/, study continual/test_methods.py retrieval analysis data fingerprint report \
 	store training transforms test_docstrings.py test_faults.py test_memory.py test_metrics.py)
 
-.PHONY: install demo lint quick test wheel
+.PHONY: install demo lint docs quick test wheel
 
 install: $(VENV)/installed
 
@@ -32,10 +32,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/installed-dev
+	$(BIN)/mkdocs build
+
 quick: lint
 	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not slow' $(QUICK)
 
-test: lint
+test: lint docs
 	$(PYTEST)
 
 wheel: $(VENV)/installed-dev
