@@ -16,10 +16,9 @@ from lljax import process
 
 process.set_up()
 
-from lljax.streams.predictors import Adapting  # noqa: E402
-
 from lljax import streams  # noqa: E402
 from lljax.data.tasks import TextSets  # noqa: E402
+from lljax.problems.adapting import Adapting  # noqa: E402
 from lljax.training import Run  # noqa: E402
 
 
@@ -39,20 +38,21 @@ def main():
     )
     seconds = {}
     with tempfile.TemporaryDirectory() as folder, Run(folder) as run:
-        _, stream, update = study._prepare(run)
-        trained, task, problem = update(0), stream.tasks[0], stream.problem
-        examples = problem.examples(task, "test")
+        [stage] = study.check(run)
+        study.rehearse([stage])  # Trains, and scores nothing.
+        stage.remember(stage.memory.selection, None)
+        runtime, examples = stage.runtime, stage.examples("test")
         for kind in ("coarse", "each"):
             settings = streams.LocalAdaptation(coarse=kind == "coarse")
-            predictor = Adapting(trained.model, trained.memory, settings)
-            for some in (examples[:4], examples):
+            predictor = Adapting(stage.model, stage.kept_memory, settings)
+            for some in (examples.inputs[:4], examples.inputs):
                 before, start = peak_bytes(), time.perf_counter()
-                rows = problem.rows(some)
-                logits = predictor.start(stream.runtime)(rows, None).logits
+                rows = runtime.format.rows(some)
+                logits = predictor.start(runtime)(rows, None).logits
                 seconds[kind] = time.perf_counter() - start
-            score = problem.scores(task, "test", problem.answers(examples, rows, logits))
+            score = runtime.format.scores(examples, rows, logits, 0, 0, stage.metric)
             print(
-                f"{kind}: {seconds[kind]:.2f} s for {len(examples)} examples, accuracy "
+                f"{kind}: {seconds[kind]:.2f} s for {len(some)} examples, accuracy "
                 f"{score['accuracy']:.1f}; peak memory {before / 1e9:.2f} GB after 4, and "
                 f"{peak_bytes() / 1e9:.2f} GB after all",
                 flush=True,
