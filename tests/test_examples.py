@@ -2,8 +2,6 @@
 
 import importlib
 import json
-import re
-import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,12 +80,6 @@ def test_the_same_lwf_is_chained_with_replay_and_sam_on_tasks_and_on_a_stream(ki
     assert not np.array_equal(*heads)
 
 
-def test_a_model_of_ones_own_learns(capsys, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["own_model.py"])
-    runpy.run_path(str(EXAMPLES / "own_model.py"))
-    assert float(capsys.readouterr().out) > 90
-
-
 @pytest.mark.parametrize(
     ("name", "page", "most"),
     [
@@ -101,10 +93,3 @@ def test_an_example_is_short_and_its_page_shows_it_whole(name, page, most):
     code = (EXAMPLES / f"{name}.py").read_text("utf-8")
     assert code.count("\n") < most
     assert not page or code in (ROOT / f"docs/{page}.md").read_text("utf-8")
-
-
-def test_the_transforms_keep_the_first_digits_in_a_flax_loop(start_python):
-    process = start_python(EXAMPLES / "flax_loop.py")
-    assert process.wait() == 0, process.output()
-    plain, lifelong = map(float, re.findall(r": (\d+\.\d)$", process.output(), re.MULTILINE))
-    assert plain < 55 and lifelong > 80

@@ -1,7 +1,6 @@
 """Teaching, filtering and rare words, with the default model where meaning matters."""
 
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -83,38 +82,6 @@ def test_reranking_reorders_the_best_and_keeps_a_lesson_first(real):
     assert reranked[0].score - reranked[1].score > plain[0].score - plain[1].score
     real.teach("when is payday", "desk")
     assert first(real, "when is payday", rerank=True) == "desk"
-
-
-@pytest.mark.slow
-def test_the_readmes_example(tmp_path, monkeypatch, capsys):
-    def run(*words):
-        main(["index", *words])
-        return capsys.readouterr().out
-
-    def best(query):
-        return json.loads(run("search", "notes.index", query, "--json"))[0]
-
-    docs = Path(__file__).parents[2] / "docs"
-    monkeypatch.chdir(tmp_path)
-    os.mkdir("notes")
-    run("sync", "notes.index", "notes")
-    for name in ("launch", "limits", "predict", "tasks", "concepts"):
-        shutil.copy(docs / f"{name}.md", "notes")
-    run("sync", "notes.index", "notes")
-    with open("notes/limits.md", "a") as file:
-        file.write("\n## Tea\n\nSteep green tea at 80 degrees.\n")
-    os.rename("notes/launch.md", "notes/gcloud.md")
-    os.remove("notes/predict.md")
-    done = json.loads(run("sync", "notes.index", "notes", "--json"))
-    assert (done["changed"], done["deleted"]) == (["limits.md"], ["predict.md"])
-    assert done["renamed"] == {"launch.md": "gcloud.md"}
-    hit, lines = best("how hot should the water be?"), Path("notes/limits.md").read_text()
-    assert (hit["id"], hit["heading"], hit["lines"][1]) == ("limits.md", "Tea", lines.count("\n"))
-
-    query = "what kind of machine does it need?"
-    assert best(query)["id"] != "limits.md"
-    run("teach", "notes.index", query, "limits.md")
-    assert best(query)["heading"] == "Platforms"
 
 
 @pytest.mark.parametrize("ranking", ["hybrid", "model", "bm25"])

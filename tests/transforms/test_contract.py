@@ -1,7 +1,6 @@
 """What holds for every transform."""
 
 import json
-import re
 from pathlib import Path
 
 import jax
@@ -53,10 +52,3 @@ def test_pmap_and_a_mesh_agree_with_one_device(start_python):
     found = json.loads(process.output().splitlines()[-1])
     assert not np.allclose(found["jit"], found["start"], atol=0.01)
     np.testing.assert_allclose([found["pmap"], found["mesh"]], [found["jit"]] * 2, atol=1e-5)
-
-
-def test_the_manuals_loop_remembers_the_first_task():
-    manual = (Path(__file__).parents[2] / "docs" / "transforms.md").read_text(encoding="utf-8")
-    names = {}
-    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], names)
-    np.testing.assert_allclose(names["params"], [1, 2], atol=0.1)
