@@ -106,7 +106,7 @@ def image_task(folder):
             Image.fromarray(image).save(f"{folder}/{split}/{label}/{n}.png")
 
 
-def domains(folder, names=("squad", "reddit", "amazon_reviews")):
+def domains(folder, names=("squad", "natural_questions", "covid_qa")):
     rows = [[text, text.split()[0], text.split()[1]] for text in DOCUMENTS]
     for name in names:
         table(f"{folder}/{name}/train.csv", [["context", "question", "answer"], *rows[:32]])
@@ -145,6 +145,7 @@ _LABELLED = TRAIN + "split_mnist.gin --gin.MODEL=mlp --gin.SCENARIO=class --gin.
 
 # Each is made when a command first names it: by a function of its path, or by commands.
 PLACEHOLDERS = {
+    "FASHION": image_sets,
     "FOLDER_WITH_MNIST": image_sets,
     "IMAGES": image_sets,
     "INDEX_OF_SQUAD": lambda path: Index.build([{"id": "a", "text": "tea"}], path, model=ENCODER),

@@ -47,8 +47,10 @@ def run(words):
     last = max(words.index(f"--gin_file={f}") for f in flags.gin_file if f in packaged.names())
     words = [*words[: last + 1], "--gin_file=miniature.gin", *words[last + 1 :]]
     if sweep := whole.sweep:
-        first = dict([*sweep.variants.items()][:1])
-        words += [f"--gin.Sweep.variants={first!r}", f"--gin.Sweep.seeds={[*sweep.seeds[:1]]}"]
+        first, *others = sweep.variants
+        words += [f"--gin.Sweep.leave_out={[*sweep.leave_out, *others]}"]
+        grid = {key: values[:1] for key, values in sweep.grid.get(first, {}).items()}
+        words += [f"--gin.Sweep.grid={ {first: grid} }", f"--gin.Sweep.seeds={[*sweep.seeds[:1]]}"]
         words += [f"--gin.Sweep.orders={[*sweep.orders[:1]]}"] if sweep.orders else []
     # The overlay sets more than any one study reads.
     with mock.patch("lljax.config.effects.check_effects"):
