@@ -219,7 +219,7 @@ def forward_transfer(
     """The mean, over every stage but the first, of what the earlier stages added to its score.
 
     Args:
-        ahead: Each stage's score just before it was trained on, or None if it has none.
+        ahead: Each stage's score just before it was trained on. If one is None, so is the result.
         initial: The same, by the model before any training.
 
     Example:
@@ -230,7 +230,7 @@ def forward_transfer(
     Reference:
         Lopez-Paz and Ranzato, Gradient Episodic Memory for Continual Learning, 2017.
     """
-    return _mean_gain(ahead[1:], initial[1:])
+    return None if None in ahead[1:] else _mean_gain(ahead[1:], initial[1:])
 
 
 def _mean_gain(later: Sequence[float | None], earlier: Sequence[float | None]) -> float | None:

@@ -66,6 +66,12 @@ class Sweep:
             ),
             "Sweep.grid must give variants lists of values: {'ewc': {'EWC_LAMBDA': [10, 100]}}.",
         )
+        for key, values in (each for grid in self.grid.values() for each in grid.items()):
+            require(
+                re.fullmatch(r"[\w./]+", str(key)) and _is_plain(values),
+                f"Sweep.grid cannot try {key!r}. It takes a macro or a setting, with numbers, "
+                "texts or lists. To compare objects, such as @Reservoir(), give each a variant.",
+            )
         unknown = [name for name in self.grid if name not in {*self.variants, *self.leave_out}]
         require(not unknown, f"Sweep.grid names {unknown}. The variants are {[*self.variants]}.")
         object.__setattr__(self, "variants", kept)
@@ -107,3 +113,9 @@ class Sweep:
                     "Experiment.sweep = None",
                 ],
             )
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int | float | str)

@@ -68,6 +68,7 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     if whole.sweep:
         whole.run.open(root).require_own()
     folders: list[epath.Path] = []
+    diverged: set[str] = set()
     for experiment, text in runs:
         folders.append(experiment.run.folder)
         if whole.sweep:
@@ -82,8 +83,9 @@ def _run_and_report(flags: argparse.Namespace) -> None:
                     run.publish("sweep.json", {"place": arms.index(arm)})
                 experiment.study.run(run)
         except Diverged as error:
-            if "," not in arm:
-                raise
+            diverged.add(arm)
+            if diverged >= {each for each in arms or [arm] if _variant(each) == _variant(arm)}:
+                raise  # Nothing is left of its variant's grid.
             logger.warning("The grid's %s is passed over. %s", arm, str(error).splitlines()[0])
             continue
         hosts.on_writer(report.write_html)(run.folder)
@@ -95,6 +97,10 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     else:
         report.print_run(root)
     print(f"\nAll is in {root}. Open report.html there for the curves.")
+
+
+def _variant(arm: str) -> str:
+    return arm.partition(",")[0]
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lljax import report
     from lljax.report.files import write_text
 
-    runs = [each for folder in arguments.run_dirs for each in report.load_runs(folder)]
+    runs = report.load_runs(*arguments.run_dirs)
     comparisons = report.compare(runs, arguments.against)
     alone = len(runs) == 1
     outputs = [

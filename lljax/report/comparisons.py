@@ -98,7 +98,8 @@ def _comparison(runs: Sequence[Run], against: str | None) -> Comparison:
             rows += [(f"{method} ({printable(run.folder)})", [run]) for run in repeats]
             notes.append(f"Runs of {method} share a seed, so they are listed apart, not averaged.")
 
-    dev = {metric: _series(rows, metric, "dev") for metric in [runs[0].dev_metric] if metric}
+    chosen_by = [run.dev_metric for run in runs if run.dev_metric][:1]
+    dev = {metric: _series(rows, metric, "dev") for metric in chosen_by}
     rows = [(name, repeats) for name, repeats in rows if not repeats[0].passed_over]
     metrics = {
         metric: _series(rows, metric, "metrics") + _baselines(runs, metric)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from etils import epath
 
-from lljax.errors import require
+from lljax.errors import UserError
 from lljax.metrics import summarize
 from lljax.report.runs import Run, load_run
 from lljax.report.text import printable
@@ -17,30 +17,38 @@ from lljax.store import buckets
 logger = logging.getLogger(__name__)
 
 
-def load_runs(folder: epath.PathLike) -> list[Run]:
-    """The run in `folder`, or the finished runs of the sweep or the variant that is there.
+def load_runs(*folders: epath.PathLike) -> list[Run]:
+    """The runs in `folders`. A sweep's folder, or a variant's, gives all its finished runs.
 
     Example:
         >>> from lljax.report import load_runs
         >>> len(load_runs("runs/example"))
         1
     """
-    root = buckets.path(folder)
-    patterns = ("*seed_*/manifest.json", "*/*seed_*/manifest.json")
-    is_run = not root.is_dir() or (root / "manifest.json").exists()
-    found = [] if is_run else sorted(file.parent for each in patterns for file in root.glob(each))
-    if not found:
-        return [load_run(root)]
+    found = [(folder, _repeats_in(buckets.path(folder))) for folder in folders]
+    repeats = [each for _, within in found for each in within]
     # A sweep whose runs do not record their places is set against fine-tuning, if it has that.
-    return sorted(of_sweep(found), key=lambda run: (run.place, run.variant != "finetune"))
+    swept = sorted(of_sweep(repeats), key=lambda run: (run.place, run.variant != "finetune"))
+    runs = []
+    for folder, within in found:
+        runs += [run for run in swept if run.folder in within] if within else [load_run(folder)]
+    return runs
+
+
+def _repeats_in(root: epath.Path) -> list[epath.Path]:
+    if not root.is_dir() or (root / "manifest.json").exists():
+        return []
+    patterns = ("*seed_*/manifest.json", "*/*seed_*/manifest.json")
+    return sorted(file.parent for pattern in patterns for file in root.glob(pattern))
 
 
 def of_sweep(folders: Sequence[epath.Path]) -> list[Run]:
     runs = [load_run(each) for each in folders if (each / "results.json").exists()]
     finished = {run.folder: run for run in runs if run.is_finished}
-    require(finished, printable(f"No run in {folders[0].parent.parent} has finished."))
+    if folders and not finished:
+        raise UserError(printable(f"No run in {folders[0].parent.parent} has finished."))
     if left := [printable(each) for each in folders if each not in finished]:
-        logger.warning("Left out, since they have not finished: %s", ", ".join(left))
+        logger.warning("Left out, since they diverged or have not finished: %s", ", ".join(left))
     return by_variant([*finished.values()])
 
 
@@ -53,16 +61,16 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
         >>> from lljax.report import by_variant, compare, load_run
         >>> comparisons = compare(by_variant([load_run("runs/example")]))
     """
-    grids: dict[str, dict[str, list[Run]]] = {}
-    for run in runs:
-        variant, _, settings = printable(run.folder.parent.name).partition(",")
-        grids.setdefault(variant, {}).setdefault(settings, []).append(run)
-    methods = {
-        v: {run.method for each in grid.values() for run in each} for v, grid in grids.items()
-    }
-    counts = collections.Counter(method for each in methods.values() for method in each)
+    places = [printable(run.folder.parent.name).partition(",")[::2] for run in runs]
+    variants = {(run.method, variant) for run, (variant, _) in zip(runs, places, strict=True)}
+    counts = collections.Counter(method for method, _ in variants)
+    grids: dict[tuple[str, ...], dict[str, list[Run]]] = {}
+    for run, (variant, settings) in zip(runs, places, strict=True):
+        model = "" if "MODEL=" in settings else run.model
+        grid = grids.setdefault((variant, run.setting, run.source, model), {})
+        grid.setdefault(settings, []).append(run)
     named = []
-    for variant, grid in grids.items():
+    for (variant, *_), grid in grids.items():
         best = _best(grid)
         for settings, repeats in grid.items():
             for run in repeats:

@@ -8,16 +8,16 @@ import functools
 import itertools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from lljax.errors import require
-from lljax.fingerprint import seed_for
+from lljax.fingerprint import digest, seed_for
 from lljax.memory import Rows
-from lljax.models.pretrained_bert import load_bert
 from lljax.models.trees import Params
 from lljax.problems.classify import masked
 from lljax.problems.neighbours import Memory
@@ -73,11 +73,13 @@ class StreamStage(TaskStage):
         interval: The rows between steps on memory, and between consolidations of EWC.
         memory: How rows are written, once a method has said so.
         kept_memory: The memory as it is after this stage.
+        reader_head: The head to start from, of a model that was tuned to answer questions.
     """
 
     interval: int
     memory: Writes | None = None
     kept_memory: Artifact | None = None
+    reader_head: Mapping[str, np.ndarray] = MappingProxyType({})
     _keys: Artifact | None = None
 
     def __init__(self, *arguments: Any):
@@ -294,7 +296,12 @@ class StreamStage(TaskStage):
         return {"train": self.digest("train"), "classes": self.labels and self.task.keys} | settings
 
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
-        return super().lineage(model) | {"windows": getattr(self.runtime.format, "windows", None)}
+        inputs = super().lineage(model) | {"windows": getattr(self.runtime.format, "windows", None)}
+        if self.reader_head and not model:
+            inputs["reader_head"] = digest(
+                np.float32(x).tolist() for x in self.reader_head.values()
+            )
+        return inputs
 
     def entry(self) -> dict[str, Any]:
         return super().entry() | {"rows": self.stop - self.start}
@@ -353,9 +360,7 @@ class StreamStage(TaskStage):
         return main
 
     def first_head(self) -> Params | None:
-        """A model that was tuned to answer questions starts with its own head."""
-        is_reader = self.study.pretrained and not self.labels
-        return {"head": load_bert(self.study.model).span_head} if is_reader else None
+        return {"head": self.reader_head}
 
     def _scoring(self) -> dict[str, Any]:
         windows = getattr(self.runtime.format, "windows", None)

@@ -15,6 +15,7 @@ from lljax.problems.scenarios import Outputs
 from lljax.problems.stored import runtime_of
 from lljax.problems.windows import Windows
 from lljax.run_folder import RunFolder
+from lljax.run_folder.ledger import read_ledger
 from lljax.streams import programs
 from lljax.streams.stage import StreamStage
 from lljax.study import TaskStudy
@@ -86,14 +87,24 @@ class StreamStudy(TaskStudy):
 
     def stages(self, run: Run) -> list[StreamStage]:
         run.partitioner.check_batch_size(self.batch_size)
-        load_bert(self.model)  # Refuses any other model before the data is read.
+        bert = load_bert(self.model)  # Refuses any other model before the data is read.
         folder = Run.open(run.folder)
         benchmark = load_tasks(self.tasks, folder, self.kind)
         kind = benchmark.tasks[0].kind
         require(kind in ("text", "questions"), f"A stream is of text or questions, not {kind}.")
         task = Outputs.of("class", benchmark.tasks) if kind == "text" else self._windows(folder)
         runtime = runtime_of(backbone_of(self, ()), task, run.partitioner, self.eval_batch_size)
-        return StreamStage.sequence(self, run, benchmark, runtime)
+        stages = StreamStage.sequence(self, run, benchmark, runtime)
+        # A run that began with a new head goes on so.
+        begun = read_ledger(folder.folder)[:1]
+        if (
+            kind == "questions"
+            and self.pretrained
+            and all("reader_head" in e.inputs for e in begun)
+        ):
+            for stage in stages:
+                stage.reader_head = bert.span_head
+        return stages
 
     def manifest(self, stages: Sequence[Any]) -> dict[str, Any]:
         windows = getattr(stages[0].runtime.format, "windows", None)

@@ -85,6 +85,18 @@ def test_a_grid_is_chosen_from_by_dev_scores_of_all_seeds(make_sweep, capsys, mo
     assert "ewc, L=10 - plain 2 +11.0 1.0 -1.7 to +23.7" in " ".join(test.split())
 
 
+def test_the_choice_is_over_all_the_folders_that_are_given(make_sweep):
+    folder = make_sweep({"a,L=1": ("a", same(10, 90)), "a,L=2": ("a", same(20, 30))})
+    for arm in ("a,L=1", "a,L=2"):
+        (folder.parent / "more" / arm).mkdir(parents=True)
+        (folder / arm / "seed_1").rename(folder.parent / "more" / arm / "seed_1")
+    for runs in (
+        load_runs(folder, folder.parent / "more"),
+        load_runs(*folder.parent.glob("*/a,*")),
+    ):
+        assert [each.name for each in compare(runs)[0].metrics["hits@1"]] == ["a, L=1", "BM25"]
+
+
 def test_runs_that_are_still_going_are_left_out_and_named(make_sweep, caplog):
     folder = make_sweep({"a": ("a", same(10, 20, 30))})
     (folder / "a/seed_1/results.json").unlink()
@@ -144,6 +156,8 @@ def test_a_real_sweep_passes_over_what_diverges_and_its_folder_reports_the_same(
         ([grid.replace("EWC_LAMBDA", "EWC_LAMDA")], "EWC_LAMDA"),
         ([grid.replace("'ewc'", "'ecw'")], "The variants are"),
         ([grid.replace("[1e30, 1]", "1")], "lists of values"),
+        ([grid.replace("1e30, 1", "@Reservoir()")], "give each a variant"),
+        ([grid.replace(", 1]", "]")], "not finite"),
         ([grid, "--gin.EWC_LAMBDA=5"], "sets it for all runs"),
     ]:
         with pytest.raises(SystemExit):

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from lljax import Run
-from lljax.data.questions import Domain, Question
+from lljax.data.questions import Domain, GeneratedDomains, Question
 from lljax.data.tasks import Benchmark
 from lljax.errors import UserError
 from lljax.models import load_backbone
+from lljax.models.pretrained_bert import load_bert
 from lljax.problems.stored import runtime_of
 from lljax.streams import StreamStudy, Windows
 
@@ -88,3 +91,19 @@ def test_a_reader_that_was_tuned_on_squad_answers_before_any_training(tmp_path):
     logits = np.asarray(stage.problem.logits(stage.load(None), {"inputs": rows["inputs"]}))
     assert stage.runtime.format.answers(asked, rows, logits)[0]["answer"] == "China"
     assert (logits.max(-1) > 8).all()  # A new head's are near 0.
+
+
+def test_a_readers_head_is_in_the_fingerprint_and_a_run_without_it_goes_on_so(train, monkeypatch):
+    settings = {
+        "tasks": GeneratedDomains(domains=1),
+        "windows": Windows(question_length=4),
+        "steps": 2,
+    }
+    headless = train("headless", **settings)
+    head = {"rows": np.eye(2, 32, dtype="f"), "bias": np.zeros(2, "f")}
+    reader = replace(load_bert("random:tiny"), span_head=head)
+    monkeypatch.setattr("lljax.streams.study.load_bert", lambda _: reader)
+    tuned = train("tuned", {"reuse": headless.folder}, **settings)
+    np.testing.assert_allclose(tuned.load("train")["head"]["rows"], head["rows"], atol=0.03)
+    assert train("tuned", **settings).results == tuned.results
+    assert train("headless", **settings).results == headless.results

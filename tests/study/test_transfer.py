@@ -6,7 +6,7 @@ import pytest
 from lljax import Run
 from lljax.continual import ClassificationStudy
 from lljax.data.tasks import GeneratedTasks
-from lljax.metrics import backward_transfer
+from lljax.metrics import backward_transfer, forward_transfer
 from lljax.report import compare, load_run
 
 TASKS = GeneratedTasks(tasks=3)
@@ -40,6 +40,10 @@ def test_transfer_follows_from_the_whole_matrix(tmp_path, scenario):
 def test_classes_that_have_not_arrived_have_no_forward_transfer(train):
     found = train().read("results.json")["transfer"]["accuracy"]
     assert found["forward"] is None and found["backward"] is not None
+
+
+def test_forward_transfer_is_never_a_mean_of_some_stages_only():
+    assert forward_transfer([None, None, 60], [None, None, 50]) is None
 
 
 @pytest.mark.parametrize("matrix", [[[80]], [[None], [50, 70]], [[80], [None, 70]]])
