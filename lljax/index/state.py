@@ -1,14 +1,13 @@
 """An index as one manifest describes it, and what it holds in memory for searching."""
 
 import json
-import logging
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lljax.errors import require
+from lljax.errors import UserError, require
 from lljax.index import format_1
 from lljax.index.body import Body
 from lljax.index.database import Database, Tables
@@ -16,8 +15,6 @@ from lljax.index.lessons import Memory
 from lljax.index.lexicon import Lexicon
 from lljax.index.settings import Settings
 from lljax.index.store import Manifest, Store
-
-logger = logging.getLogger(__name__)
 
 Where = Mapping[str, Any]
 
@@ -59,9 +56,10 @@ class Contents:
         """Whether each document has, under every key, one of the values given."""
         allowed = np.ones(len(self.ids), bool)
         for key, wanted in where.items():
-            if (values := self._by_value.get(_spelt(key))) is None:
-                known = ", ".join(sorted(self._by_value)[:20]) or "none"
-                logger.warning("No document has the key %r. The index's keys: %s.", key, known)
+            if (values := self._by_value.get(_spelt(key))) is None and self.ids:
+                known = ", ".join(sorted(self._by_value)[:20])
+                fix = f"Filter by one of: {known}." if known else "None has metadata to filter by."
+                raise UserError(f"No document has the key {key!r}. {fix}")
             has = np.zeros_like(allowed)
             has[[n for value in _values(wanted) for n in (values or {}).get(value, ())]] = True
             allowed &= has

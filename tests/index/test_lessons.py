@@ -91,7 +91,9 @@ def test_a_filter_comes_before_the_best_are_taken(tiny, ranking):
 
     assert found(year="2002") == ["d80", "d81", "d82", "d83"]
     assert found(year=[2002, 1999], tags="ODD") == ["d81", "d83"]
-    assert found(colour="red") == []
+    assert found(year=1) == []
+    with pytest.raises(UserError, match=r"key 'colour'\. Filter by one of: tags, year"):
+        found(colour="red")
     tiny.teach("tea", "d0")
     assert "d0" not in found(year=2002)
 
@@ -194,3 +196,11 @@ def test_a_whole_float_is_found_as_an_integer(tiny):
 def test_metadata_too_deep_to_send_is_refused(tiny):
     with pytest.raises(UserError, match="nested more than 32 deep"):
         tiny.add([{"id": "deep", "text": "tea", "m": json.loads("[" * 300 + "]" * 300)}])
+
+
+def test_an_empty_index_takes_any_filter(tmp_path, tiny_encoder):
+    index = Index.build([], tmp_path / "empty", model=tiny_encoder)
+    assert index.search("tea", where={"year": 2024}) == []
+    index.add([{"id": "a", "text": "tea"}])
+    with pytest.raises(UserError, match="None has metadata"):
+        index.search("tea", where={"year": 2024})

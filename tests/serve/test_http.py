@@ -70,6 +70,8 @@ def test_refusals(serve, index):
         (server.get("/search?q=tea&k=101"), 422, "query.k"),
         (server.get("/search?q=+"), 400, "query is empty"),
         (server.get("/search?q=tea&where=year"), 400, "KEY=VALUE"),
+        (server.get("/search?q=tea&where=yaer=2024"), 400, "one of: year"),
+        (server.post("/search", {"queries": ["tea"], "where": {"yaer": 1}}), 400, "one of: year"),
         (server.get("/document?id=none"), 400, "no document"),
         (server.post("/add", {"documents": str(index)}), 422, "valid list"),
         (server.post("/add", {"documents": [{"id": "x", "text": "\ud800"}]}), 400, "Unicode"),

@@ -38,6 +38,8 @@ def test_search_get_and_teach(index):
         assert (first["text"] + rest["text"], rest["next"]) == (text, None)
         failed = await client.call_tool("get", {"id": "none"})
         assert failed.is_error and "no document with the id" in failed.content[0].text
+        failed = await client.call_tool("search", {"query": "steep", "where": {"yaer": 2024}})
+        assert failed.is_error and "one of: year" in failed.content[0].text
 
     talk(conversation, index)
     assert len(Index(index).lessons()) == 1
