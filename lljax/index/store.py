@@ -20,7 +20,12 @@ class Store(PartStore):
         return {manifest["pretrained"], *documents, *filter(None, [manifest["tuned"]])}
 
     def holds_run(self) -> bool:
-        return not self.exists() and os.path.exists(self.folder / "phases.json")
+        """Whether it is a run that may be searched. One that predicts is not DSI++'s."""
+        return (
+            not self.exists()
+            and os.path.exists(self.folder / "phases.json")
+            and not os.path.exists(self.folder / "predictor.json")
+        )
 
     def require_no_run(self) -> None:
         require(

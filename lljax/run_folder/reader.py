@@ -13,6 +13,7 @@ from lljax.errors import UserError, require
 from lljax.run_folder.artifact import Artifact
 from lljax.run_folder.ledger import Entry, read_ledger
 from lljax.store import buckets
+from lljax.store.kinds import refuse_another_kind
 
 # All that a study writes into its folder, once `phases.json` is there.
 WRITTEN = re.compile(
@@ -33,6 +34,8 @@ class RunFolder:
     def __init__(self, run_dir: epath.PathLike, *studies: str):
         self.folder = store.resolve(run_dir)
         if studies:
+            if not self.phases:
+                refuse_another_kind(self.folder, "run")
             require(
                 self.phases,
                 f"{self.folder} is no run folder, or has finished no phase. Give one MODEL_DIR.",

@@ -22,6 +22,7 @@ import filelock
 from lljax.errors import UserError, reason, require
 from lljax.fingerprint import plain
 from lljax.store import files, is_local, reading
+from lljax.store.kinds import refuse_another_kind
 
 logger = logging.getLogger(__name__)
 
@@ -68,9 +69,11 @@ class PartStore(abc.ABC):
             return False
 
     def manifest(self) -> Manifest:
-        require(
-            self.exists(), f"{self.folder} is no {self.kind}. Make one with `{self.make_command}`."
-        )
+        if not self.exists():
+            refuse_another_kind(self.folder, self.kind)
+            raise UserError(
+                f"{self.folder} is no {self.kind}. Make one with `{self.make_command}`."
+            )
         with reading(str(self._manifest)):
             manifest = json.loads(self._manifest.read_bytes())
             require(
