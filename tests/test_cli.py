@@ -46,6 +46,13 @@ def test_one_run_is_shown_in_full(runs, capsys):
     assert ["Forgetting", "24.0"] in lines
 
 
+def test_a_missing_extra_is_named_as_pip_takes_it_in_any_folder(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "lljax.serve.assistant", None)
+    with pytest.raises(SystemExit, match="2"):
+        main(["mcp", "notes.index"])
+    assert "pip install 'lljax[serve]'" in capsys.readouterr().err
+
+
 def test_configs_are_listed_with_what_they_reproduce(capsys):
     main(["configs", "table 7.1"])
     whole, overlays = " ".join(capsys.readouterr().out.split()).split("Overlays")

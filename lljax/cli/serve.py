@@ -39,5 +39,5 @@ def _load(module: str) -> Any:
         return importlib.import_module(f"lljax.serve.{module}")
     except ModuleNotFoundError as error:
         raise UserError(
-            f"This needs {error.name}. Install lljax with its extra: pip install '.[serve]'"
+            f"This needs {error.name}. Install lljax with its extra: pip install 'lljax[serve]'"
         ) from None
