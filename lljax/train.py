@@ -80,7 +80,7 @@ def _run_and_report(flags: argparse.Namespace) -> None:
             with experiment.run as run:
                 run.publish("config.gin", text)
                 if whole.sweep:
-                    run.publish("sweep.json", {"place": arms.index(arm)})
+                    run.publish("sweep.json", {"place": arms.index(arm), "runs": len(runs)})
                 experiment.study.run(run)
         except Diverged as error:
             diverged.add(arm)

@@ -65,7 +65,9 @@ class Chart:
     ) -> None:
         """`ticks` name the places `x`, and `std` is the band's reach each way."""
         (self._legend[name],) = axes.plot(x, y, **look)
-        if std is not None:
+        if std is not None and len(x) == 1:  # A band has no width there.
+            axes.errorbar(x, y, std, color=look["color"], alpha=0.4)
+        elif std is not None:
             axes.fill_between(x, y - std, y + std, color=look["color"], alpha=0.15, lw=0)
         for place, *values in zip(x, y, [math.nan] * len(x) if std is None else std, strict=True):
             known = (None if math.isnan(value) else float(value) for value in values)

@@ -1,6 +1,7 @@
 """Groups runs into comparisons of methods, and averages each method over its seeds and orders."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 
 from lljax.report.differences import Difference, paired, require_known, rivals
@@ -71,6 +72,7 @@ def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]
         >>> len(compare(map(load_run, ["runs/example", "runs/example"])))
         1
     """
+    against = against and re.sub(r",\s*", ", ", against)  # A grid's folder has no spaces.
     settings: dict[tuple[object, ...], list[Run]] = {}
     for run in {run.folder.resolve(): run for run in runs}.values():
         # The numbers of queries are left out, since they vary with the seed that splits a corpus.
@@ -86,8 +88,11 @@ def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]
 
 def _comparison(runs: Sequence[Run], against: str | None) -> Comparison:
     methods: dict[str, list[Run]] = {}
+    swept = {run.method for run in runs if run.variant}
     for run in runs:
-        methods.setdefault(run.method, []).append(run)
+        is_outside = run.method in swept and not run.variant
+        name = f"{run.method} ({printable(run.folder)})" if is_outside else run.method
+        methods.setdefault(name, []).append(run)
     rows: list[tuple[str, list[Run]]] = []
     notes = []
     for method, repeats in methods.items():

@@ -44,11 +44,11 @@ def summary_curves(stages: Sequence[str], rows: Sequence[Series]) -> Chart:
 
 
 @styled()
-def method_curves(stages: Sequence[str], rows: Sequence[Series]) -> Chart:
+def method_curves(stages: Sequence[str], metric: str, rows: Sequence[Series]) -> Chart:
     """A panel for each stage, of each method's score on it from then on, as in Figure 7.3."""
     chart = Chart(len(stages))
     for place, axes in enumerate(chart.panels):
-        axes.set_title(f"{label(stages[place])} (%)")
+        axes.set_title(f"{display_name(metric)} on {label(stages[place], 20)} (%)")
         _label_stages(axes, stages)
         steps = range(place, len(stages))
         for index, series in enumerate(rows):

@@ -31,7 +31,10 @@ def plot(kind: str, found: Found, path: epath.PathLike) -> None:
 
 def to_csv(kind: str, found: Found) -> str:
     """A row for each point of a plot, or for each task's value."""
-    columns = {"contour": ["x", "y", "loss"], "interpolate": ["to", "share", "loss"]}
+    columns = {
+        "contour": ["task", "x", "y", "loss"],
+        "interpolate": ["task", "to", "share", "loss"],
+    }
     rows = [[printable(one["run"]), *point] for one in found for point in _points(kind, one)]
     return csv_text(["run", *columns.get(kind, ["task", "rank", "value"])], rows)
 
@@ -39,10 +42,11 @@ def to_csv(kind: str, found: Found) -> str:
 def _points(kind: str, one: dict[str, Any]) -> Iterator[tuple[object, ...]]:
     if kind == "contour":
         for (row, column), loss in np.ndenumerate(one["losses"]):
-            yield one["x"][column], one["y"][row], loss
+            yield one["task"], one["x"][column], one["y"][row], loss
     elif kind == "interpolate":
         for end, losses in one["losses"].items():
-            yield from ((end, n / (len(losses) - 1), loss) for n, loss in enumerate(losses))
+            for n, loss in enumerate(losses):
+                yield one["task"], end, n / (len(losses) - 1), loss
     else:
         for task, values in one["tasks"].items():
             yield from ((task, rank, value) for rank, value in enumerate(np.ravel(values), 1))

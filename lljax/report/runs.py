@@ -16,6 +16,7 @@ from lljax.report.plots import Plot, read_plot
 from lljax.report.text import printable
 from lljax.run_folder import FORMAT_VERSION, RunFolder
 from lljax.store import buckets
+from lljax.store.kinds import refuse_another_kind
 
 Matrix = list[list[float | None]]
 
@@ -82,6 +83,7 @@ class Run:
         forward_transfer: By metric, where it is defined.
         is_finished: Whether it has scored its last stage.
         place: Of its variant, in a sweep.
+        sweep_runs: How many runs that sweep was to make.
         variant: The name of that, once `by_variant` has given it.
         passed_over: Whether other settings of its variant did better on dev data.
 
@@ -111,6 +113,7 @@ class Run:
     forward_transfer: dict[str, float | None] = dataclasses.field(default_factory=dict)
     is_finished: bool = True
     place: int = 0
+    sweep_runs: int = 0
     variant: str = ""
     passed_over: bool = False
 
@@ -136,6 +139,8 @@ def load_run(run_dir: epath.PathLike) -> Run:
     folder = buckets.path(run_dir)
     if not folder.is_dir():
         raise UserError(printable(f"{folder} is not a folder. Give a MODEL_DIR."))
+    if not (folder / "manifest.json").exists():
+        refuse_another_kind(folder, "run")
     with _document(folder / "manifest.json", "Give a run's or a sweep's MODEL_DIR.") as manifest:
         described: dict[str, Any] = {
             "study": _text(manifest, "study"),
@@ -154,6 +159,7 @@ def load_run(run_dir: epath.PathLike) -> Run:
     if (folder / "sweep.json").exists():
         with _document(folder / "sweep.json", "") as sweep:
             described["place"] = _field(sweep, "place", int)
+            described["sweep_runs"] = _optional(sweep, "runs", int)
     with _document(
         folder / "results.json", "Run the training command again to make it."
     ) as results:

@@ -52,7 +52,7 @@ def _charts(runs: Sequence[Run]) -> Iterator[tuple[str, Any]]:
         for metric, rows in comparison.metrics.items():
             yield f"summary {metric}", figures.summary_curves(comparison.stages, rows)
             if len(runs) > 1:
-                yield f"stages {metric}", figures.method_curves(comparison.stages, rows)
+                yield f"stages {metric}", figures.method_curves(comparison.stages, metric, rows)
         if comparison.memorization:
             yield "memorisation", figures.memorization_curves(comparison.memorization)
         for method, plot in comparison.plots:

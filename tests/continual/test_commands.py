@@ -64,7 +64,9 @@ def test_the_measures_of_a_run(train, analyze):
         expected = np.mean(np.logaddexp(*scores.T) - scores[np.arange(len(y)), y])
         assert loss == pytest.approx(expected, rel=1e-4)
 
-    plane = analyze("contour", found.folder, "--points=4")
+    plane = analyze("contour", found.folder, "--points=4", "--csv", table := found.folder / "a.csv")
+    points = np.loadtxt(str(table), delimiter=",", skiprows=1, usecols=(2, 3, 4))
+    assert points[6].tolist() == [plane["x"][2], plane["y"][1], plane["losses"][1][2]]
     assert list(plane["models"]) == ["task1", "task2", "task3"] and plane["split"] == "dev"
     assert (found.folder / "contour.png").read_bytes().startswith(b"\x89PNG")
     narrow, wide = (

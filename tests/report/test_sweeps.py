@@ -97,6 +97,13 @@ def test_the_choice_is_over_all_the_folders_that_are_given(make_sweep):
         assert [each.name for each in compare(runs)[0].metrics["hits@1"]] == ["a, L=1", "BM25"]
 
 
+def test_a_run_from_outside_leaves_the_variants_whole(make_sweep, make_run):
+    folder = make_sweep({"a": ("a", same(10, 20)), "b,L=1": ("b", same(30, 50))})
+    (comparison,) = compare(load_runs(folder, lone := make_run(method="a")), "b,L=1")
+    pairs = {names: each.pairs for names, each in comparison.differences("hits@1").items()}
+    assert pairs == {("a", "b, L=1"): 2, (f"a ({lone})", "b, L=1"): 1}
+
+
 def test_runs_that_are_still_going_are_left_out_and_named(make_sweep, caplog):
     folder = make_sweep({"a": ("a", same(10, 20, 30))})
     (folder / "a/seed_1/results.json").unlink()
@@ -124,7 +131,7 @@ def test_plots_are_saved_with_their_numbers(make_sweep, tmp_path):
     points = {
         tuple(row.values())[:3]: row for row in rows_of(stages.with_suffix(".csv").read_text())
     }
-    point = points["D0 (%)", "'=A1", "D1"]
+    point = points["Hits@1 on D0 (%)", "'=A1", "D1"]
     assert (float(point["y"]), float(point["std"])) == pytest.approx((15, 50**0.5))
     for path in save_plots(runs[:1], tmp_path / "svg", "svg"):
         assert ET.parse(path).getroot().tag.endswith("svg")
@@ -151,6 +158,7 @@ def test_a_real_sweep_passes_over_what_diverges_and_its_folder_reports_the_same(
     main(["report", str(tmp_path), "--plots", str(tmp_path / "plots"), "--format", "SVG"])
     assert printed.startswith(capsys.readouterr().out)
     assert (tmp_path / "plots/summary_accuracy.svg").exists()
+    assert "has 4 of its 6 runs" in caplog.text
 
     for wrong, said in [
         ([grid.replace("EWC_LAMBDA", "EWC_LAMDA")], "EWC_LAMDA"),
