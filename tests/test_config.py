@@ -18,7 +18,7 @@ OF_IMAGES = ("init/flat", "init/sharp", "sweeps/table_5_1", "sweeps/table_5_5", 
 
 
 OF_STREAMS = ("methods/mbpa", "methods/meta_mbpa", "methods/single_task", "sweeps/streams")
-OF_STREAMS += ("sweeps/table_6", "sweeps/figure_6", "sweeps/table_b")
+OF_STREAMS += ("sweeps/table_6", "sweeps/figure_6", "sweeps/table_b", "sweeps/adaptation")
 OF_QUESTIONS = ("methods/g2d", "methods/generative_replay", "sweeps/table_4", "sweeps/routing")
 ONLINE = tuple(f"methods/{name}.gin" for name in ("finetune", "er", "agem", "multitask"))
 

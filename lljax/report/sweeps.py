@@ -83,7 +83,8 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
         best = _best(grid)
         for settings, repeats in grid.items():
             for run in repeats:
-                parts = (run.method, variant * (counts[run.method] > 1), settings)
+                is_shared = counts[run.method] > 1 and variant != run.method
+                parts = (run.method, variant * is_shared, settings)
                 name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
                 named.append(
                     dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
