@@ -85,7 +85,7 @@ class Chart:
             fit = int(13 * figure.get_figwidth()) // (max(map(len, labels)) + 8)
             columns = max(1, min(len(labels), fit))
             figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
-            place = "outside lower center"
+            place: Any = "outside lower center"
             figure.legend(self._legend.values(), labels, loc=place, ncols=columns, frameon=False)
         return self
 

@@ -100,7 +100,10 @@ def described(plot: Plot) -> Chart:
             chart.curve(axes, name, x, y, look)
         else:
             chart.line(axes, name, x, y, look | {"linestyle": "", "alpha": 0.6})
-    axes.set(**{"xlabel": plot.across} if plot.kind == "lines" else {"xticks": [], "yticks": []})
+    if plot.kind == "lines":
+        axes.set(xlabel=plot.across)
+    else:
+        axes.set(xticks=[], yticks=[])
     return chart.finished()
 
 
