@@ -12,6 +12,7 @@ from PIL import Image
 
 from lljax import Index
 from lljax.data import GeneratedCorpora
+from lljax.data.questions import GeneratedDomains
 
 from .pages import ROOT
 
@@ -107,10 +108,13 @@ def image_task(folder):
 
 
 def domains(folder, names=("squad", "natural_questions", "covid_qa")):
-    rows = [[text, text.split()[0], text.split()[1]] for text in DOCUMENTS]
-    for name in names:
-        table(f"{folder}/{name}/train.csv", [["context", "question", "answer"], *rows[:32]])
-        table(f"{folder}/{name}/test.csv", [["context", "question", "answer"], *rows[32:40]])
+    """Of made-up questions, which a tiny generator can learn to write."""
+    for name, domain in zip(names, GeneratedDomains(len(names)).load().tasks, strict=True):
+        for split in ("train", "test"):
+            rows = [
+                [each.context, each.question, each.answers[0]] for each in getattr(domain, split)
+            ]
+            table(f"{folder}/{name}/{split}.csv", [["context", "question", "answer"], *rows])
 
 
 def pretraining(folder):

@@ -20,7 +20,6 @@ MsMarco.update_size = 8
 MsMarco.updates = 1
 MsMarco.cut_for = 1
 ApiDocs.sizes = (24, 8, 8)
-DomainGenerator.steps = 4
 """
 
 
