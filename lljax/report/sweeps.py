@@ -31,16 +31,17 @@ def load_runs(*folders: epath.PathLike) -> list[Run]:
     swept = sorted(of_sweep(repeats), key=lambda run: (run.place, run.variant != "finetune"))
     runs = []
     for folder, within in found:
-        own = [run for run in swept if run.folder in within]
-        if within and not own:
+        if not within:
+            runs.append(load_run(folder))
             continue
+        own = [run for run in swept if run.folder in within]
         planned = max(
             (r.sweep_runs for r in own if r.folder.parent != buckets.path(folder)), default=0
         )
         if len(own) < planned:
             line = "%s has %d of its %d runs, so its means and choices may still change."
             logger.warning(line, printable(folder), len(own), planned)
-        runs += own or [load_run(folder)]
+        runs += own
     return runs
 
 

@@ -68,7 +68,7 @@ def method_scores(comparison: Comparison, metric: str) -> Table:
 def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
     """The methods' scores, and those differences that have an interval."""
     yield method_scores(comparison, metric)
-    for which in SUMMARIES[: 1 + bool(comparison.stages[1:])]:
+    for which in _compared(comparison):
         found = comparison.differences(metric, which)
         rows = [[" - ".join(k), *_difference(each)] for k, each in found.items() if each.pairs > 1]
         if rows:
@@ -79,25 +79,21 @@ def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
 def choices(comparison: Comparison) -> Iterator[Table]:
     """The dev scores of several methods, with the best, and the choice in each grid."""
     for metric, rows in comparison.dev.items():
-        means = [series.summary("average").mean for series in rows]
-        best = max(
-            (m for m, of in zip(means, rows, strict=True) if m is not None and not of.passed_over),
-            default=None,
-        )
-        if best is None and not any(series.passed_over for series in rows):
-            continue
         tuned = {series.variant for series in rows if series.passed_over}
-        summaries, cells = SUMMARIES[: 1 + bool(comparison.stages[1:])], []
-        for series, mean in zip(rows, means, strict=True):
-            marks = {"chosen": series.variant in tuned, "best": mean == best}
-            mark = ", ".join(
-                word for word, is_so in marks.items() if is_so and not series.passed_over
-            )
+        means = {each.name: each.summary("average").mean for each in rows if not each.passed_over}
+        best = max((mean for mean in means.values() if mean is not None), default=None)
+        if not tuned and (best is None or len(rows) < 2):
+            continue
+        summaries, cells = _compared(comparison), []
+        for series in rows:
             scores = [format_score(*series.summary(which)[:2]) for which in summaries]
-            cells.append([series.name, str(len(series.matrices)), *scores, mark])
-        if len(rows) > 1 or tuned:
-            header = ["Method", "Runs", *map(display_name, summaries), ""]
-            yield Table(f"{display_name(metric)} on dev data (%)", header, [cells])
+            marks = []
+            if not series.passed_over:
+                marks = ["chosen"] * (series.variant in tuned)
+                marks += ["best"] * (means[series.name] == best)
+            cells.append([series.name, str(len(series.matrices)), *scores, ", ".join(marks)])
+        header = ["Method", "Runs", *map(display_name, summaries), ""]
+        yield Table(f"{display_name(metric)} on dev data (%)", header, [cells])
 
 
 def forgetting_events(comparison: Comparison) -> Table:
@@ -109,6 +105,11 @@ def forgetting_events(comparison: Comparison) -> Table:
         rows.append([name, *(format_score(curves.percent(count)) for count in counts)])
     header = ["Method", "Never forgotten", "Forgotten", "Never recalled"]
     return Table("Documents during memorisation (%)", header, [rows])
+
+
+def _compared(comparison: Comparison) -> tuple[str, ...]:
+    """The summaries by which methods are set against each other."""
+    return ("average", "forgetting") if len(comparison.stages) > 1 else ("average",)
 
 
 def _difference(difference: Difference) -> list[str]:
