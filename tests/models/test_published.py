@@ -6,10 +6,13 @@ from lljax.models.published import ENCODERS, stand_in
 
 pytestmark = pytest.mark.slow
 
+# The same architecture from another publisher, which test_classifier_parity.py downloads anyway.
+TWINS = {"microsoft/resnet-18": "timm/resnet18.a1_in1k"}
+
 
 @pytest.mark.parametrize("name", [name for name in ENCODERS if "large" not in name])
 def test_a_stand_in_has_the_shape_of_the_hubs_model(name):
-    ours, theirs = load_backbone(stand_in(name)), load_backbone(name)
+    ours, theirs = load_backbone(stand_in(name)), load_backbone(TWINS.get(name, name))
     assert ours.name != name and ours.body.config == theirs.body.config
     assert not jax.tree.leaves(ours.params())[0].any()
 
