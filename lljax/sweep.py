@@ -9,6 +9,7 @@ from typing import Any
 from etils import epath
 
 from lljax.errors import require
+from lljax.store.sweep_layout import arm_name, repeat_name
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,7 @@ class Sweep:
             grid = self.grid.get(name, {})
             for values in itertools.product(*grid.values()):
                 point = [*zip(grid, values, strict=True)]
-                words = (re.sub(r"[^\w.+=-]", "_", f"{key}={value}") for key, value in point)
-                folder = ",".join([str(name), *words])
+                folder = arm_name(str(name), point)
                 require(folder not in arms, f"Sweep.grid has {folder} twice.")
                 arms[folder] = lines, [f"{key} = {value!r}" for key, value in point]
         return arms
@@ -97,11 +97,10 @@ class Sweep:
         orders: Sequence[int | None] = self.orders or [None]
         arms = self.arms
         for seed, order, (index, name) in itertools.product(self.seeds, orders, enumerate(arms)):
-            repeat = f"seed_{seed}" if order is None else f"order_{order}_seed_{seed}"
-            folders = [str(root / str(other) / repeat) for other in arms]
+            folders = [str(root / other / repeat_name(seed, order)) for other in arms]
             earlier = folders[:index]
             if order != orders[0]:
-                earlier.append(str(root / str(name) / f"order_{orders[0]}_seed_{seed}"))
+                earlier.append(str(root / name / repeat_name(seed, orders[0])))
             yield (
                 [*itertools.chain(*arms[name])],
                 [

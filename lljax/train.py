@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _run_and_report(flags: argparse.Namespace) -> None:
     from lljax import config, report, store
     from lljax.report.sweeps import of_sweep
+    from lljax.store.sweep_layout import split_arm
     from lljax.training import devices, hosts
 
     logger.info("Devices: %s", devices.summary())
@@ -84,7 +85,8 @@ def _run_and_report(flags: argparse.Namespace) -> None:
                 experiment.study.run(run)
         except Diverged as error:
             diverged.add(arm)
-            if diverged >= {each for each in arms or [arm] if _variant(each) == _variant(arm)}:
+            variant, _ = split_arm(arm)
+            if diverged >= {each for each in arms if split_arm(each)[0] == variant}:
                 raise  # Nothing is left of its variant's grid.
             logger.warning("The grid's %s is passed over. %s", arm, str(error).splitlines()[0])
             continue
@@ -97,10 +99,6 @@ def _run_and_report(flags: argparse.Namespace) -> None:
     else:
         report.print_run(root)
     print(f"\nAll is in {root}. Open report.html there for the curves.")
-
-
-def _variant(arm: str) -> str:
-    return arm.partition(",")[0]
 
 
 if __name__ == "__main__":

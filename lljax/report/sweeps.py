@@ -13,6 +13,7 @@ from lljax.metrics import summarize
 from lljax.report.runs import Run, load_run
 from lljax.report.text import printable
 from lljax.store import buckets
+from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep, split_arm
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +49,7 @@ def load_runs(*folders: epath.PathLike) -> list[Run]:
 def _repeats_in(root: epath.Path) -> list[epath.Path]:
     if not root.is_dir() or (root / "manifest.json").exists():
         return []
-    patterns = ("*seed_*/manifest.json", "*/*seed_*/manifest.json")
-    return sorted(file.parent for pattern in patterns for file in root.glob(pattern))
+    return sorted([*runs_of_arm(root), *runs_of_sweep(root)])
 
 
 def of_sweep(folders: Sequence[epath.Path]) -> list[Run]:
@@ -71,7 +71,7 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
         >>> from lljax.report import by_variant, compare, load_run
         >>> comparisons = compare(by_variant([load_run("runs/example")]))
     """
-    places = [printable(run.folder.parent.name).partition(",")[::2] for run in runs]
+    places = [split_arm(printable(run.folder.parent.name)) for run in runs]
     variants = {(run.method, variant) for run, (variant, _) in zip(runs, places, strict=True)}
     counts = collections.Counter(method for method, _ in variants)
     grids: dict[tuple[str, ...], dict[str, list[Run]]] = {}
@@ -87,9 +87,9 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
                 is_shared = counts[run.method] > 1 and variant != run.method
                 parts = (run.method, variant * is_shared, settings)
                 name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
-                named.append(
-                    dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
-                )
+                run = dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
+                # A grid over models has one table of dev scores, which is the chosen model's.
+                named.append(dataclasses.replace(run, model=grid[best or settings][0].model))
     return named
 
 

@@ -14,6 +14,7 @@ from lljax.run_folder.artifact import Artifact
 from lljax.run_folder.ledger import Entry, read_ledger
 from lljax.store import buckets
 from lljax.store.kinds import refuse_another_kind
+from lljax.store.sweep_layout import runs_of_sweep
 
 # All that a study writes into its folder, once `phases.json` is there.
 WRITTEN = re.compile(
@@ -91,7 +92,7 @@ class RunFolder:
         require(
             not at_risk
             or (folder / "phases.json").exists()
-            or (at_risk == ["report.html"] and any(folder.glob("*/*seed_*/phases.json"))),
+            or (at_risk == ["report.html"] and runs_of_sweep(folder)),
             f"{folder} is no run folder, and a run would write over its {', '.join(at_risk)}. "
             "Choose another MODEL_DIR.",
         )

@@ -3,6 +3,7 @@
 from etils import epath
 
 from lljax.errors import UserError
+from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep
 
 _PRODUCTS = {
     "index": "an index. It is for `lljax index`, `lljax serve` and `lljax mcp`.",
@@ -32,10 +33,10 @@ def _recognised(folder: epath.Path) -> tuple[str | None, str]:
     if (folder / "phases.json").exists():
         predicts = " and `lljax predict`" * (folder / "predictor.json").exists()
         return "run", f"a run. It is for `lljax report`{predicts}."
-    for what, pattern in (("a sweep", "*/*seed_*"), ("a sweep's variant", "*seed_*")):
-        if runs := sorted(folder.glob(f"{pattern}/sweep.json")):
+    for what, find in (("a sweep", runs_of_sweep), ("a sweep's variant", runs_of_arm)):
+        if runs := find(folder):
             return "sweep", (
                 f"{what}. It is for `lljax report`. "
-                f"Other commands take one of its runs, such as {runs[0].parent}"
+                f"Other commands take one of its runs, such as {runs[0]}"
             )
     return None, ""

@@ -85,6 +85,18 @@ def test_a_grid_is_chosen_from_by_dev_scores_of_all_seeds(make_sweep, capsys, mo
     assert "ewc, L=10 - plain 2 +11.0 1.0 -1.7 to +23.7" in " ".join(test.split())
 
 
+def test_a_grid_over_models_has_them_all_in_one_table_of_dev_scores(make_sweep):
+    scores = {"small": (90, 20), "base": (30, 40)}
+    folder = make_sweep({f"a,MODEL={name}": ("a", {0: each}) for name, each in scores.items()})
+    for name in scores:
+        file = folder / f"a,MODEL={name}/seed_0/manifest.json"
+        file.write_text(file.read_text().replace("t5-small", f"t5-{name}"))
+    (comparison,) = compare(load_runs(folder))
+    assert comparison.model == "t5-base"
+    assert [each.name for each in comparison.dev["hits@1"]] == ["a, MODEL=small", "a, MODEL=base"]
+    assert [each.name for each in comparison.metrics["hits@1"]] == ["a, MODEL=base", "BM25"]
+
+
 def test_the_choice_is_over_all_the_folders_that_are_given(make_sweep):
     folder = make_sweep({"a,L=1": ("a", same(10, 90)), "a,L=2": ("a", same(20, 30))})
     for arm in ("a,L=1", "a,L=2"):
