@@ -131,7 +131,7 @@ class TaskStage(Stage):
                 tests = {each.name: each._scored_rows("test") for each in stages}
                 row["plots"] = predictor.plots(self.runtime, tests)
             del choose
-            return row | self._before_training() | {"model": self.model and self.model.folder.name}
+            return row | {"model": self.model and self.model.folder.name}
 
         self._predictor = predictor
         data = {split: [each.data(split) for each in self.so_far] for split in self.splits}
@@ -141,7 +141,7 @@ class TaskStage(Stage):
         self.run.publish(
             "predictor.json", {"stages": names, "predictor": stored.to_json(predictor)}
         )
-        return row
+        return row | self._before_training()
 
     def scores(self, choose: Any, split: str, stage: int, predictor: Predictor) -> dict[str, float]:
         """This task's, once `stage` has arrived. A split with no data has none."""
@@ -200,10 +200,16 @@ class TaskStage(Stage):
             return {}
         if self.labels and self.labels.apart and not isinstance(predictor, Plain):
             return {}  # It may have no outputs for a task to come.
-        ahead = self.scores(predictor.start(self.runtime), "test", self.index, predictor)
-        start = self.run.partitioner.place(self.load(self.so_far[0].previous))
-        initial = self.scores(choosing_by(self.runtime, start), "test", self.index, predictor)
-        return {"ahead": ahead, "initial": initial}
+        first = self.so_far[0].previous
+
+        def compute() -> dict[str, Any]:
+            self.runtime.class_mask = np.arange(self.problem.outputs) < self.outputs
+            ahead = self.scores(predictor.start(self.runtime), "test", self.index, predictor)
+            choose = choosing_by(self.runtime, self.run.partitioner.place(self.load(first)))
+            return {"ahead": ahead, "initial": self.scores(choose, "test", self.index, predictor)}
+
+        inputs = {"predictor": predictor, "data": self.data("test"), "start": self.lineage(first)}
+        return self.run.map(self.name, "transfer", inputs | self._scoring(), compute).load()
 
     def _digest(self, split: str) -> str:
         return GONE if self.is_gone else self.examples(split).fingerprint

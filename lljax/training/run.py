@@ -203,7 +203,8 @@ class Run(contextlib.AbstractContextManager):
             return self._insert(new)
         old = self._ledger[place]
         if not (changes := old.changes(new, own=True, any_code=self._any_code)):
-            if new.phase == "scores" and str(old.inputs).count(GONE) > str(new.inputs).count(GONE):
+            is_back = str(old.inputs).count(GONE) > str(new.inputs).count(GONE)
+            if is_back and new.phase in ("scores", "transfer"):
                 self._ledger[place] = new  # The files are back, and nothing rests on scores.
                 self._write_ledger()
             return place

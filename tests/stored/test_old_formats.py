@@ -158,9 +158,17 @@ def test_a_finished_run_trains_nothing_again(stored, name):
     assert artifacts.items() <= after.items() and record.log_of(name)[: len(log)] == log
     # Format 1 left these until another stage came. They are what lets the old files go.
     added = {path.parts[3] for path in after.keys() - artifacts.keys()}
-    assert added <= {"memory", "fisher", "generator", "samples"}
+    assert added - {"transfer"} <= {"memory", "fisher", "generator", "samples"}
     assert {row["phase"] for row in record.log_of(name)[len(log) :]} <= {"generator"}
     assert_close(read(results), before, 1e-9)
+
+
+def test_a_run_gains_forward_transfer_when_it_is_resumed(stored):
+    stored(name := "tasks_stable_sgd")
+    resume(name)
+    record.run(name, "anew")
+    found, anew = (read(f"{each}/results.json")["transfer"]["accuracy"] for each in (name, "anew"))
+    assert found["forward"] == anew["forward"] is not None
 
 
 @pytest.mark.parametrize("name", ONE_MORE)

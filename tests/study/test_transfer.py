@@ -1,13 +1,17 @@
 """Forward and backward transfer, against Lopez-Paz and Ranzato's matrix R and vector b."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from lljax import Run
 from lljax.continual import ClassificationStudy
-from lljax.data.tasks import GeneratedTasks
+from lljax.data.questions import GeneratedDomains
+from lljax.data.tasks import Benchmark, GeneratedTasks
 from lljax.metrics import backward_transfer, forward_transfer
 from lljax.report import compare, load_run
+from lljax.streams import StreamStudy
 
 TASKS = GeneratedTasks(tasks=3)
 
@@ -35,6 +39,24 @@ def test_transfer_follows_from_the_whole_matrix(tmp_path, scenario):
     assert found["backward"] == pytest.approx(np.mean(r[-1, :-1] - np.diag(r)[:-1]))
     (series,) = compare([load_run(tmp_path)])[0].metrics["accuracy"]
     assert series.summary("forward_transfer").mean == found["forward"]
+
+
+def test_scores_that_are_taken_over_leave_forward_transfer_as_it_is(train):
+    study = StreamStudy(GeneratedDomains(), "random:tiny", steps=2, batch_size=4)
+    last = train("last", study=replace(study, score_stages="last"))
+    alone, reusing = train("alone", study=study), train("reusing", {"reuse": last.folder}, study)
+    found = reusing.read("results.json")["transfer"]
+    assert found == alone.read("results.json")["transfer"] and found["f1"]["forward"] is not None
+
+
+def test_forward_transfer_stands_while_a_tasks_files_are_gone(train):
+    tasks, settings = TASKS.load(), {"scenario": "domain", "match_domains_by": "position"}
+    whole = train("whole", tasks=tasks, **settings).read("results.json")["transfer"]["accuracy"]
+    train(tasks=Benchmark(tasks.name, tasks.tasks[:2]), **settings)
+    for part in (tasks.tasks[2:], tasks.tasks):
+        run = train(tasks=Benchmark(tasks.name, part), **settings)
+        assert run.read("results.json")["transfer"]["accuracy"]["forward"] == whole["forward"]
+    assert whole["forward"] is not None
 
 
 def test_classes_that_have_not_arrived_have_no_forward_transfer(train):
