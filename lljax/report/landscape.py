@@ -59,7 +59,9 @@ def summary(kind: str, found: Found) -> str:
         if kind == "contour":
             rows = {"least and most loss": [np.min(one["losses"]), np.max(one["losses"])]}
         elif kind == "interpolate":
-            rows = {f"to {end}": losses for end, losses in one["losses"].items()}
+            rows = {f"loss to {end}": losses for end, losses in one["losses"].items()}
+            points = len(next(iter(rows.values())))
+            rows = {"share of the way": np.linspace(0, 1, points).round(3).tolist()} | rows
         else:
             rows = {
                 f"{name} ({one['splits'][name]})": value for name, value in one["tasks"].items()

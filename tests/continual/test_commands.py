@@ -52,6 +52,14 @@ def analyze(capsys):
     return analyze
 
 
+def test_the_losses_along_a_line_stand_under_their_shares(train, capsys):
+    found = train(tasks=GeneratedTasks(tasks=2), kept_examples=4, steps=1)
+    cli.main(["analyze", "interpolate", str(found.folder), "--points=3"])
+    shares, losses = capsys.readouterr().out.splitlines()[-2:]
+    assert shares.split() == ["share", "of", "the", "way", "0", "0.5", "1"]
+    assert losses.startswith("  loss to task2") and len(losses) == len(shares)
+
+
 def test_the_measures_of_a_run(train, analyze):
     found = train(scenario="task", kept_examples=100)
     line = analyze("interpolate", found.folder, "--split=test", "--points=3")["losses"]
