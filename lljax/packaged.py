@@ -1,4 +1,4 @@
-"""The gin configs that come with lljax, and its default models. They load nothing heavy."""
+"""The files that come with lljax, and its default models. This loads nothing heavy."""
 
 import itertools
 from pathlib import Path
@@ -7,12 +7,9 @@ SENTENCE_ENCODER = "ibm-granite/granite-embedding-30m-english"
 IMAGE_ENCODER = "facebook/dinov2-small"
 
 _PACKAGE = Path(__file__).parent
-# A wheel holds the configs inside the package, and a checkout beside it.
-PACKAGED = next(
-    folder / "gin_configs"
-    for folder in (_PACKAGE, _PACKAGE.parent)
-    if (folder / "gin_configs").is_dir()
-)
+# A wheel holds them inside the package, and a checkout beside it.
+HOME = _PACKAGE if (_PACKAGE / "gin_configs").is_dir() else _PACKAGE.parent
+PACKAGED = HOME / "gin_configs"
 
 
 def names() -> list[str]:

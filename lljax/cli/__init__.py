@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import lljax
 from lljax.cli import analyze, classifier, configs, export, index, predict, report, serve
 from lljax.errors import exit_on_user_error
+from lljax.packaged import HOME
 
 _SUBCOMMANDS = (configs, index, classifier, serve, predict, report, analyze, export)
 
@@ -16,7 +17,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="lljax",
         description="Lifelong learning in JAX.",
-        epilog="To train, run: python -m lljax.train --help",
+        epilog="To train, run: python -m lljax.train --help\n"
+        f"README.md, docs/ and examples/ are in {HOME}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"lljax {lljax.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -34,9 +34,11 @@ def test_run_creates_installs_and_trains_once(cloud):
     venv, install, train = cloud.events("venv", "install", "prepare", "train")
     assert venv["python"] in ("3.11", "3.12")
     assert install["words"][-4:] == shlex.split("--constraint constraints.txt --editable .[tpu]")
-    readme = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["readme"]
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = {"pyproject.toml", "constraints.txt", "lljax/train.py", "gin_configs/smoke.gin"}
-    assert {readme, *needed} <= set(install["files"])
+    assert {settings["project"]["readme"], *needed} <= set(install["files"])
+    built_in = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    assert built_in.keys() <= {file.partition("/")[0] for file in install["files"]}
     assert not [file for file in install["files"] if "__pycache__" in file]
     assert train["words"][1:] == [CONFIG, "--gin.DOWNLOAD=True", JOB[-1]]
     assert train["environment"]["TFDS_DATA_DIR"] == "gs://bucket/tensorflow_datasets"
