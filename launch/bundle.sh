@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034  # The files that are sourced beside this one read what it sets.
 
 CHECKOUT=${LAUNCH%/*}
-SOURCES=(pyproject.toml README.md CHANGELOG.md constraints.txt lljax gin_configs docs examples launch)
+SOURCES=(pyproject.toml README.md constraints.txt lljax gin_configs docs launch)
 
 # Sorts FLAGS into GIN_FILES, SEARCH_PATHS and OTHER_FLAGS, and sets MODEL_DIR from them.
 read_flags() {

@@ -17,8 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="lljax",
         description="Lifelong learning in JAX.",
-        epilog="To train, run: python -m lljax.train --help\n"
-        f"README.md, docs/ and examples/ are in {HOME}",
+        epilog=f"To train, run: python -m lljax.train --help\nThe manual is in {HOME / 'docs'}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"lljax {lljax.__version__}")

@@ -49,7 +49,7 @@ def load_runs(*folders: epath.PathLike) -> list[Run]:
 def _repeats_in(root: epath.Path) -> list[epath.Path]:
     if not root.is_dir() or (root / "manifest.json").exists():
         return []
-    return sorted([*runs_of_arm(root), *runs_of_sweep(root)])
+    return sorted([*runs_of_arm(root, "manifest.json"), *runs_of_sweep(root, "manifest.json")])
 
 
 def of_sweep(folders: Sequence[epath.Path]) -> list[Run]:
@@ -76,7 +76,7 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
     counts = collections.Counter(method for method, _ in variants)
     grids: dict[tuple[str, ...], dict[str, list[Run]]] = {}
     for run, (variant, settings) in zip(runs, places, strict=True):
-        model = "" if "MODEL=" in settings else run.model
+        model = "" if ",MODEL=" in f",{settings}" else run.model
         grid = grids.setdefault((variant, run.setting, run.source, model), {})
         grid.setdefault(settings, []).append(run)
     named = []
@@ -89,7 +89,8 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
                 name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
                 run = dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
                 # A grid over models has one table of dev scores, which is the chosen model's.
-                named.append(dataclasses.replace(run, model=grid[best or settings][0].model))
+                model = grid[best][0].model if best and lost else run.model
+                named.append(dataclasses.replace(run, model=model))
     return named
 
 

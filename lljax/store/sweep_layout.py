@@ -22,13 +22,9 @@ def repeat_name(seed: int, order: int | None) -> str:
     return f"seed_{seed}" if order is None else f"order_{order}_seed_{seed}"
 
 
-def runs_of_arm(folder: epath.Path) -> list[epath.Path]:
-    return _runs(folder, "*seed_*")
+def runs_of_arm(folder: epath.Path, holding: str = "phases.json") -> list[epath.Path]:
+    return sorted(file.parent for file in folder.glob(f"*seed_*/{holding}"))
 
 
-def runs_of_sweep(folder: epath.Path) -> list[epath.Path]:
-    return _runs(folder, "*/*seed_*")
-
-
-def _runs(folder: epath.Path, pattern: str) -> list[epath.Path]:
-    return sorted(file.parent for file in folder.glob(f"{pattern}/manifest.json"))
+def runs_of_sweep(folder: epath.Path, holding: str = "phases.json") -> list[epath.Path]:
+    return sorted(file.parent for file in folder.glob(f"*/*seed_*/{holding}"))

@@ -24,6 +24,8 @@ def test_a_sweep_over_orders_gives_one_row_for_each_method(tmp_path, capsys):
         *("--gin.Sweep.orders=[0, 1]", "--gin.TRAIN_STEPS=2"),
     ]
     (tmp_path / "report.html").write_text("mine")
+    (tmp_path / "other/seed_0").mkdir(parents=True)
+    (tmp_path / "other/seed_0/manifest.json").write_text("{}")  # Another program's.
     with pytest.raises(SystemExit):
         training.main(flags)
     assert "would write over its report.html" in capsys.readouterr().err

@@ -97,6 +97,13 @@ def test_a_grid_over_models_has_them_all_in_one_table_of_dev_scores(make_sweep):
     assert [each.name for each in comparison.metrics["hits@1"]] == ["a, MODEL=base", "BM25"]
 
 
+def test_a_grid_over_generators_leaves_each_model_its_own_table(make_sweep):
+    folder = make_sweep({"a,GENERATOR_MODEL=x": ("a", same(10, 90))})
+    file = folder / "a,GENERATOR_MODEL=x/seed_1/manifest.json"
+    file.write_text(file.read_text().replace("t5-small", "t5-base"))
+    assert [each.model for each in compare(load_runs(folder))] == ["t5-small", "t5-base"]
+
+
 def test_the_choice_is_over_all_the_folders_that_are_given(make_sweep):
     folder = make_sweep({"a,L=1": ("a", same(10, 90)), "a,L=2": ("a", same(20, 30))})
     for arm in ("a,L=1", "a,L=2"):

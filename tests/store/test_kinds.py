@@ -13,7 +13,6 @@ _FILES = {
     "intents/classifier.json": "{}",
     "intents/classifier.parts/a": "",
     "site/index.json": "{}",  # Another program's.
-    "sweep/er/seed_0/manifest.json": "{}",
     **{f"{run}/{name}": text for run in ("one", "sweep/er/seed_0") for name, text in _RUN.items()},
 }
 
