@@ -1,12 +1,13 @@
 """How lljax reports a mistake that its user can fix, and a fault that may pass by itself."""
 
 import contextlib
+import difflib
 import logging
 import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -97,6 +98,13 @@ def show(error: UserError | TransientError) -> None:
 def harmless(text: str) -> str:
     """With a replacement mark for each character that a terminal acts on, but tabs and newlines."""
     return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def hint(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence that names the closest of `choices`, if any is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return f" Did you mean {by_lower[close[0]]}?" if close else ""
 
 
 def require(condition: object, message: str) -> None:

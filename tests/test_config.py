@@ -245,6 +245,24 @@ def test_a_number_for_the_data_folder_is_named():
         load("--gin.DATA_DIR=2024", base="small/dsi_pp.gin")
 
 
+def test_folders_of_the_users_own_do_not_hide_packaged_ones(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)  # As `python -m` does.
+    for name in ("base", "methods", "models", "small"):
+        Path(name).mkdir()
+    files = ["small/dsi_pp.gin", "models/t5_large.gin"]
+    experiment, _ = config.load_experiment(files, ["DATA_DIR = 'data'"])
+    assert experiment.study.model == "google-t5/t5-large"
+    with pytest.raises(UserError, match=r"no gin file models/t5_larg\.gin"):
+        config.load_experiment(["models/t5_larg.gin"])
+
+
+def test_a_gin_file_in_the_current_folder_may_have_a_byte_order_mark(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.gin").write_text("SEED = 7\n", "utf-8-sig")
+    assert config.load_experiment(["dsi_pp_nq.gin", "mine.gin"])[0].study.seed == 7
+
+
 def test_a_copy_of_an_overlay_is_checked_too_as_in_a_launch(tmp_path):
     shutil.copytree(packaged.PACKAGED / "models", tmp_path / "models")
     with pytest.raises(UserError, match="would do nothing"):

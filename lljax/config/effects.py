@@ -9,8 +9,8 @@ import gin
 from lljax.config import statements
 from lljax.config.parsing import parse
 from lljax.config.statements import MACRO, Binding, Key
-from lljax.config.usage import EXPERIMENT, OVERLAYS, Usage, hint
-from lljax.errors import UserError, require
+from lljax.config.usage import EXPERIMENT, OVERLAYS, Usage
+from lljax.errors import UserError, hint, require
 from lljax.packaged import PACKAGED
 from lljax.sweep import Sweep
 

@@ -3,29 +3,24 @@
 import ast
 import contextlib
 import functools
-import logging
-import os
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import gin
 import optax
 
-from lljax import configurables, packaged
+from lljax import configurables
 from lljax.config import statements
 from lljax.config.arguments import checked
+from lljax.config.files import searching
 from lljax.config.statements import Binding
-from lljax.config.usage import Usage, hint
+from lljax.config.usage import Usage
 from lljax.errors import UserError, require
-from lljax.packaged import PACKAGED
 from lljax.study.optimizers import optimizer_names
 
 # A reference, a macro, or brackets that hold one. A bracket that never closes is gin's to report.
 _GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[@%]\w.*[\])}]|[^\])}]*)", re.DOTALL)
-
-_search_paths: list[Path] = []
 
 
 def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str]) -> list[Binding]:
@@ -33,17 +28,17 @@ def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str
     require(not isinstance(files, str), "Give a list of gin files, even of one.")
     _register()
     gin.clear_config()
-    _search_paths[:] = [Path(), *map(Path, search_paths), PACKAGED]
     bindings: list[Binding] = []
     is_whole = False
-    for file in files:
-        gin.parse_config_file(file)
-        bindings += statements.in_file(file)
-        if not is_whole and (is_whole := (usage := Usage.now()).is_whole):
-            bindings = [each._replace(is_read=each.key in usage.read) for each in bindings]
-    for line in lines:
-        gin.parse_config(line)
-        bindings += statements.in_text(line)
+    with searching(search_paths):
+        for file in files:
+            gin.parse_config_file(file)
+            bindings += statements.in_file(file)
+            if not is_whole and (is_whole := (usage := Usage.now()).is_whole):
+                bindings = [each._replace(is_read=each.key in usage.read) for each in bindings]
+        for line in lines:
+            gin.parse_config(line)
+            bindings += statements.in_text(line)
     return bindings
 
 
@@ -91,17 +86,3 @@ def _register() -> None:
     schedules = [name for name in optax.__all__ if name.endswith(("_schedule", "_decay"))]
     for name in {*optimizer_names(), *schedules}:
         gin.external_configurable(getattr(optax, name), name, module="optax")
-    # Gin first looks for each file among Python's packages, and logs an error if it isn't there.
-    logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
-    gin.config.register_file_reader(lambda name: _find(name).open(encoding="utf-8-sig"), _exists)
-
-
-def _exists(name: str) -> bool:
-    return bool(_find(name))
-
-
-def _find(name: str) -> Path:
-    for folder in _search_paths:
-        if (folder / name).is_file():
-            return folder / name
-    raise UserError(f"There is no gin file {name}.{hint(os.fspath(name), packaged.names())}")

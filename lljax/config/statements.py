@@ -11,6 +11,7 @@ import gin
 from gin import config_parser
 
 from lljax import packaged
+from lljax.config.files import opened
 from lljax.packaged import PACKAGED
 
 MACRO = "gin.macro"
@@ -59,11 +60,8 @@ def in_text(text: str, file: str | None = None) -> Iterator[Binding]:
 
 
 def in_file(name: str) -> Iterator[Binding]:
-    name = os.fspath(name)
-    reader = next(reader for reader, exists in gin.config._FILE_READERS if exists(name))
-    with reader(name) as file:
-        text = file.read()
-    return in_text(text.decode() if isinstance(text, bytes) else text, name)
+    with opened(name) as file:
+        return in_text(file.read(), os.fspath(name))
 
 
 @functools.lru_cache(maxsize=512)

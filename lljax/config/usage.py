@@ -4,11 +4,9 @@ It follows gin's parsed references from `Experiment`. Gin's record of calls woul
 called only during training, and would need each variant of a sweep to be built.
 """
 
-import difflib
 import inspect
 import re
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +14,7 @@ import gin
 
 from lljax import packaged
 from lljax.config.statements import MACRO, Key
+from lljax.errors import hint
 from lljax.packaged import PACKAGED
 
 EXPERIMENT = "lljax.Experiment"
@@ -101,12 +100,6 @@ class Usage:
         if overlays:
             reason += f" It goes with {' or '.join(overlays)}."
         return f"{reason}{hint(str(key), choices, cutoff)}"
-
-
-def hint(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
-    return f" Did you mean {by_lower[close[0]]}?" if close else ""
 
 
 def _configurable(selector: str) -> gin.config.Configurable:
