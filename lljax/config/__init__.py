@@ -1,6 +1,5 @@
 """From gin files and bindings to an `Experiment`."""
 
-import importlib.util  # noqa: F401  (gin uses it without importing it)
 from collections.abc import Sequence
 
 import gin

@@ -87,10 +87,13 @@ def by_variant(runs: Sequence[Run]) -> list[Run]:
                 is_shared = counts[run.method] > 1 and variant != run.method
                 parts = (run.method, variant * is_shared, settings)
                 name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
-                run = dataclasses.replace(run, method=name, variant=variant, passed_over=lost)
                 # A grid over models has one table of dev scores, which is the chosen model's.
                 model = grid[best][0].model if best and lost else run.model
-                named.append(dataclasses.replace(run, model=model))
+                named.append(
+                    dataclasses.replace(
+                        run, method=name, variant=variant, passed_over=lost, model=model
+                    )
+                )
     return named
 
 

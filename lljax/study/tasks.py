@@ -26,7 +26,7 @@ from lljax.models.trees import Params
 from lljax.problems import Classify, Plain, Predictor, Runtime, stored
 from lljax.problems.classify import trim
 from lljax.problems.labels import Labels
-from lljax.problems.predictors import choosing_by
+from lljax.problems.predictors import Choose, choosing_by
 from lljax.study.gone import GoneTask
 from lljax.study.loop import Study
 from lljax.study.optimizers import check_optimizer, is_whole, make_optimizer
@@ -121,8 +121,7 @@ class TaskStage(Stage):
         """The row also has the predictor's `plots`, and under `model` the phase that is scored."""
 
         def compute() -> dict[str, Any]:
-            self.runtime.class_mask = np.arange(self.problem.outputs) < self.outputs
-            choose, stages = predictor.start(self.runtime), self.so_far
+            choose, stages = self._start(predictor), self.so_far
             row: dict[str, Any] = {
                 split: [each.scores(choose, split, self.index, predictor) for each in stages]
                 for split in self.splits
@@ -190,6 +189,11 @@ class TaskStage(Stage):
     def _scoring(self) -> dict[str, Any]:
         """What scores depend on, beside the predictor and the data."""
 
+    def _start(self, predictor: Predictor) -> Choose:
+        """Its choices among the outputs that have arrived by this stage."""
+        self.runtime.class_mask = np.arange(self.problem.outputs) < self.outputs
+        return predictor.start(self.runtime)
+
     def _before_training(self) -> dict[str, Any]:
         """For forward transfer: its test scores by the last stage's predictor, and by the start.
 
@@ -203,8 +207,7 @@ class TaskStage(Stage):
         first = self.so_far[0].previous
 
         def compute() -> dict[str, Any]:
-            self.runtime.class_mask = np.arange(self.problem.outputs) < self.outputs
-            ahead = self.scores(predictor.start(self.runtime), "test", self.index, predictor)
+            ahead = self.scores(self._start(predictor), "test", self.index, predictor)
             choose = choosing_by(self.runtime, self.run.partitioner.place(self.load(first)))
             return {"ahead": ahead, "initial": self.scores(choose, "test", self.index, predictor)}
 
