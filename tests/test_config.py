@@ -297,6 +297,13 @@ def test_a_binding_without_effect_is_refused_wherever_the_user_wrote_it(line, me
             load(*words, base=base)
 
 
+def test_an_overlay_that_only_mentions_a_name_in_a_comment_is_not_suggested():
+    assert "@Lora()" in (packaged.PACKAGED / "methods/ranpac.gin").read_text("utf-8")
+    with pytest.raises(UserError, match="uses no Lora") as refusal:
+        load("--gin.Lora.rank=2")
+    assert "ranpac" not in str(refusal.value)
+
+
 def sweep(variants, *words):
     return load("--gin.Experiment.sweep=@Sweep()", f"--gin.Sweep.variants={variants!r}", *words)[0]
 

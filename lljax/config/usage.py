@@ -95,7 +95,7 @@ class Usage:
             overlay
             for overlay in packaged.names()
             if overlay.startswith(OVERLAYS)
-            and re.search(mention, (PACKAGED / overlay).read_text("utf-8"))
+            and re.search(rf"(?m)^[^#\n]*{mention}", (PACKAGED / overlay).read_text("utf-8"))
         ]
         if overlays:
             reason += f" It goes with {' or '.join(overlays)}."
