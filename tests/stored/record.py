@@ -30,7 +30,7 @@ TWO = "GeneratedTasks.tasks=2 ORDER=0"
 MLP = f"small/split_mnist.gin MODEL=mlp ClassificationStudy.hidden_sizes=[8] {TWO}"
 BERT = "MODEL=models/bert LEARNING_RATE=0.01"
 STREAM = f"text_stream.gin {BERT} {TWO} GeneratedTasks.examples=44 Run.log_every=1"
-QUESTIONS = f"qa_domains.gin {BERT} ORDER=0 Lora.rank=2"
+QUESTIONS = f"qa_domains.gin {BERT} ORDER=0"
 THESIS = (
     "dsi_pp_nq.gin MODEL=models/t5 DTYPE=float32 GeneratedCorpora.first_size=8 "
     "GeneratedCorpora.updates=1 DsiStudy.keep_documents=True ThesisRecipe.learning_rate=0.01"
@@ -41,7 +41,7 @@ CURVE = "crammed_bert.gin CrammedConfig.width=8 CrammedConfig.mlp_dim=16"
 RUNS = {
     "dsi": "dsi_pp_demo.gin methods/dsi_all_seen.gin GeneratedCorpora.first_size=8 "
     "GeneratedCorpora.updates=1",
-    "tasks": f"{MLP} methods/er.gin methods/ewc.gin",
+    "tasks": f"{MLP} methods/er.gin methods/ewc.gin EWC_LAMBDA=1",
     "tasks_der_pp": f"{MLP} methods/der_pp.gin",
     "tasks_mc_sgd": f"{MLP} methods/mc_sgd.gin SCENARIO=task",
     "tasks_stable_sgd": f"{MLP} methods/stable_sgd.gin SCENARIO=domain",
@@ -56,7 +56,7 @@ RUNS = {
     "stream_mbpa": f"{STREAM} methods/mbpa.gin MEMORY=@Forgettable()",
     "stream_agem": f"{STREAM} methods/agem.gin methods/online_ewc.gin",
     "stream_killed": f"{STREAM} methods/mbpa.gin MEMORY=@Forgettable()",
-    "qa_g2d": f"{QUESTIONS} methods/g2d.gin",
+    "qa_g2d": f"{QUESTIONS} methods/g2d.gin Lora.rank=2",
     "qa_generative_replay": f"{QUESTIONS} methods/generative_replay.gin",
     "dsi_thesis": f"{THESIS} methods/ewc.gin",
     "dsi_naive": f"{THESIS} methods/dsi_epsmem.gin docids/naive.gin",

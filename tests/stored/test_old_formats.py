@@ -17,7 +17,8 @@ from lljax import Classifier, Index, Run, cli, config, train
 from lljax.data.tasks import Benchmark, GeneratedTasks
 
 HERE = Path(__file__).parent
-VERSIONS = sorted(HERE.glob("format_*"))
+VERSIONS = sorted(folder.name for folder in HERE.glob("format_*"))
+FORMAT_1_ONLY = pytest.mark.parametrize("stored", ["format_1"], indirect=True)
 record = SimpleNamespace(**runpy.run_path(str(HERE / "record.py")))
 read = record.read
 FINISHED = [name for name in record.RUNS if name not in record.KILLED]
@@ -43,15 +44,15 @@ OTHER_METHOD = {
 }
 
 
-@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+@pytest.fixture(params=VERSIONS)
 def stored(request, tmp_path, monkeypatch):
     """Copies folders, with the models that they name, into the working directory."""
     monkeypatch.chdir(tmp_path)
 
     def copy(*names):
         for name in (*names, "models", "answers"):
-            shutil.copytree(request.param / name, name)
-        shutil.copy(request.param / "found.json", ".")
+            shutil.copytree(HERE / request.param / name, name)
+        shutil.copy(HERE / request.param / "found.json", ".")
 
     return copy
 
@@ -163,6 +164,7 @@ def test_a_finished_run_trains_nothing_again(stored, name):
     assert_close(read(results), before, 1e-9)
 
 
+@FORMAT_1_ONLY
 def test_a_run_gains_forward_transfer_when_it_is_resumed(stored):
     stored(name := "tasks_stable_sgd")
     resume(name)
@@ -231,7 +233,8 @@ def test_a_changed_setting_is_refused_and_changes_no_file(stored, name, binding,
 def test_a_new_run_takes_over_the_first_fit(stored, name):
     stored(name)
     before, first = files(name), record.fits_of(name)[0]
-    windows = ["Windows.with_answer=None", "Windows.without_answer=None"] * (name == "qa_g2d")
+    has_every_window = name == "qa_g2d" and read(f"{name}/results.json")["format_version"] == 1
+    windows = ["Windows.with_answer=None", "Windows.without_answer=None"] * has_every_window
     resume(name, "MODEL_DIR=new", f"REUSE_DIR={name}", OTHER_METHOD[name], *windows)
     rows = record.fits_of(name).count(first)
     assert record.log_of("new")[:rows] == record.log_of(name)[:rows]  # With their speeds.
@@ -239,6 +242,7 @@ def test_a_new_run_takes_over_the_first_fit(stored, name):
     assert new == old and files(name) == before
 
 
+@FORMAT_1_ONLY
 def test_a_fit_whose_memory_was_chosen_wrongly_is_not_taken_over(stored, caplog):
     stored(name := "stream_meta_mbpa")
     resume(name, "MODEL_DIR=new", f"REUSE_DIR={name}", "GeneratedTasks.tasks=1")
