@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 import logging
 import os
 import re
@@ -71,8 +72,9 @@ def reason(error: BaseException) -> str:
 def exit_on_user_error() -> Iterator[None]:
     """Ends a command with status 2 and the error's message, in place of a traceback.
 
-    A `TransientError` ends it with 75, sysexits.h's status for "try again later". Ctrl-C, and a
-    reader of the output that has gone, end it quietly with the shell's statuses.
+    So does a full disk. A `TransientError` ends it with 75, sysexits.h's status for "try again
+    later". Ctrl-C, and a reader of the output that has gone, end it quietly with the shell's
+    statuses.
     """
     try:
         yield
@@ -89,6 +91,13 @@ def exit_on_user_error() -> Iterator[None]:
     except TransientError as error:
         show(error)
         raise SystemExit(75) from None
+    except Exception as error:
+        # TensorStore and safetensors give the system's words in errors of their own kinds.
+        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            raise
+        remedy = "Make room, and the same command resumes any training."
+        show(UserError(f"The disk is full ({reason(error)}). {remedy}"))
+        raise SystemExit(2) from None
 
 
 def show(error: UserError | TransientError) -> None:

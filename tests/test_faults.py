@@ -1,4 +1,4 @@
-"""Faults of the network, against mocks. The errors are those that the real libraries raise."""
+"""Faults of the network and the disk, from mocks that raise the real libraries' errors."""
 
 import errno
 import gzip
@@ -191,6 +191,27 @@ def test_a_download_is_retried_unless_that_cannot_help(fault, status, tmp_path, 
     monkeypatch.setattr(tfds, "builder", lambda *_, **__: builder)
     dataset = tfds_copy.Dataset("set", [])
     assert status_of(lambda: dataset.download(epath.Path(tmp_path))) == status
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="There is no device that is full")
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: epath.Path("/dev/full").write_bytes(b"1"),
+        failing([OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))]),
+        failing([ValueError("RESOURCE_EXHAUSTED: Failed writing: No space left on device")]),
+    ],
+    ids=["file", "quota", "tensorstore"],
+)
+def test_a_full_disk_ends_a_command_with_a_message(write, capsys):
+    assert status_of(write) == 2
+    assert capsys.readouterr().err.startswith("error: The disk is full")
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.EBADF, "Bad"), ValueError("RESOURCE_EXHAUSTED")])
+def test_no_other_fault_is_called_a_full_disk(fault):
+    with pytest.raises(type(fault)):
+        status_of(failing([fault]))
 
 
 def test_tfds_prepares_on_a_disk_and_its_description_reaches_the_bucket_last(bucket, monkeypatch):
