@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import NoReturn, TextIO, TypeVar
 
 _T = TypeVar("_T")
 
@@ -83,21 +83,35 @@ def exit_on_user_error() -> Iterator[None]:
         print("\nInterrupted. The same command resumes any training.", file=sys.stderr)
         raise SystemExit(130) from None
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        _discard(sys.stdout)
         raise SystemExit(141) from None
     except UserError as error:
-        show(error)
-        raise SystemExit(2) from None
+        _end(error, 2)
     except TransientError as error:
-        show(error)
-        raise SystemExit(75) from None
+        _end(error, 75)
     except Exception as error:
         # TensorStore and safetensors give the system's words in errors of their own kinds.
         if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
-        remedy = "Make room, and the same command resumes any training."
-        show(UserError(f"The disk is full ({reason(error)}). {remedy}"))
-        raise SystemExit(2) from None
+        remedy = "Make room, and run the same command again."
+        _end(UserError(f"The disk is full ({reason(error)}). {remedy}"), 2)
+
+
+def _end(error: UserError | TransientError, status: int) -> NoReturn:
+    """The status holds even if the output goes to a full disk."""
+    with contextlib.suppress(OSError):
+        show(error)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            _discard(stream)
+    raise SystemExit(status) from None
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes at exit, and changes the status if that fails."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show(error: UserError | TransientError) -> None:

@@ -4,6 +4,8 @@ import errno
 import gzip
 import io
 import os
+import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -193,7 +195,22 @@ def test_a_download_is_retried_unless_that_cannot_help(fault, status, tmp_path, 
     assert status_of(lambda: dataset.download(epath.Path(tmp_path))) == status
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="There is no device that is full")
+NEEDS_FULL = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="No device is always full")
+
+
+@NEEDS_FULL
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_the_status_holds_when_the_log_is_on_the_full_disk(unbuffered):
+    program = "from lljax import errors\nwith errors.exit_on_user_error(): print('scores')"
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with open("/dev/full", "w") as full:
+        ended = subprocess.run(
+            [sys.executable, "-c", program], stdout=full, stderr=full, env=environment, check=False
+        )
+    assert ended.returncode == 2
+
+
+@NEEDS_FULL
 @pytest.mark.parametrize(
     "write",
     [

@@ -18,7 +18,7 @@ from lljax.data.own_documents import read_query_pairs
 from lljax.errors import UserError, require
 from lljax.index.records import Queries, as_pairs, some
 from lljax.metrics import hits_at_k, mrr_at_k, ndcg_at_k
-from lljax.store import buckets
+from lljax.store import buckets, files
 
 logger = logging.getLogger(__name__)
 
@@ -175,10 +175,7 @@ def write_trec_run(file: epath.PathLike, name: str, rankings: Mapping[str, Ranke
         for rank, (id_, own) in enumerate(ranking, 1):
             score = min(round(float(own), 4), score - _TIE_GAP)
             lines.append(f"{_word(query)} Q0 {_word(id_)} {rank} {score:.4f} lljax-{name}\n")
-    try:
-        Path(file).expanduser().write_text("".join(lines), "utf-8")
-    except OSError as error:
-        raise UserError(f"Cannot write {file}: {error.strerror}") from None
+    files.write_output(file, "".join(lines).encode())
 
 
 def _word(id_: str) -> str:

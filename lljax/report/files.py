@@ -10,7 +10,7 @@ from lljax.data.formats import no_formula
 from lljax.errors import UserError, require
 from lljax.report.text import printable
 from lljax.run_folder import WRITTEN
-from lljax.store import buckets
+from lljax.store import buckets, files
 
 
 def read_text(path: epath.Path) -> str:
@@ -39,8 +39,4 @@ def write_bytes(path: epath.PathLike, content: bytes) -> None:
         not (is_record and target.suffix != ".html" and (target.parent / "phases.json").exists()),
         printable(f"{target} is one of a run's own files. Name another."),
     )
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-    except OSError as error:
-        raise UserError(printable(f"Cannot write {target}: {error}.")) from error
+    files.write_output(target, content)
