@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NoReturn, TextIO, TypeVar
+from typing import NoReturn, TypeVar
 
 _T = TypeVar("_T")
 
@@ -78,40 +78,34 @@ def exit_on_user_error() -> Iterator[None]:
     """
     try:
         yield
-        sys.stdout.flush()
+        print(end="", flush=True)
     except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes any training.", file=sys.stderr)
-        raise SystemExit(130) from None
+        _end(130, "\nInterrupted. The same command resumes any training.")
     except BrokenPipeError:
-        _discard(sys.stdout)
-        raise SystemExit(141) from None
+        _end(141)
     except UserError as error:
-        _end(error, 2)
+        _end(2, f"error: {error}")
     except TransientError as error:
-        _end(error, 75)
+        _end(75, f"error: {error}")
     except Exception as error:
         # TensorStore and safetensors give the system's words in errors of their own kinds.
         if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
         remedy = "Make room, and run the same command again."
-        _end(UserError(f"The disk is full ({reason(error)}). {remedy}"), 2)
+        _end(2, f"error: The disk is full ({reason(error)}). {remedy}")
 
 
-def _end(error: UserError | TransientError, status: int) -> NoReturn:
-    """The status holds even if the output goes to a full disk."""
-    with contextlib.suppress(OSError):
-        show(error)
-    for stream in (sys.stdout, sys.stderr):
+def _end(status: int, message: str = "") -> NoReturn:
+    """The status holds even if the output is closed, or goes to a full disk."""
+    if message:
+        with contextlib.suppress(OSError):
+            print(harmless(message), file=sys.stderr)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
-        except OSError:
-            _discard(stream)
+        except OSError:  # Python flushes again at exit, and changes the status if that fails.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     raise SystemExit(status) from None
-
-
-def _discard(stream: TextIO) -> None:
-    """Python flushes at exit, and changes the status if that fails."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show(error: UserError | TransientError) -> None:

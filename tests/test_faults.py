@@ -198,16 +198,26 @@ def test_a_download_is_retried_unless_that_cannot_help(fault, status, tmp_path, 
 NEEDS_FULL = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="No device is always full")
 
 
+def command_that(does):
+    return [sys.executable, "-c", f"from lljax.errors import *\nwith exit_on_user_error(): {does}"]
+
+
+@pytest.mark.parametrize(("does", "status"), [("print(1)", 0), ("raise UserError('No.')", 2)])
+def test_the_status_holds_when_standard_output_is_closed(does, status):
+    ended = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command_that(does)], check=False)
+    assert ended.returncode == status
+
+
 @NEEDS_FULL
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-def test_the_status_holds_when_the_log_is_on_the_full_disk(unbuffered):
-    program = "from lljax import errors\nwith errors.exit_on_user_error(): print('scores')"
+@pytest.mark.parametrize(("does", "status"), [("print(1)", 2), ("raise KeyboardInterrupt", 130)])
+def test_the_status_holds_when_the_log_is_on_the_full_disk(unbuffered, does, status):
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
     with open("/dev/full", "w") as full:
         ended = subprocess.run(
-            [sys.executable, "-c", program], stdout=full, stderr=full, env=environment, check=False
+            command_that(does), stdout=full, stderr=full, env=environment, check=False
         )
-    assert ended.returncode == 2
+    assert ended.returncode == status
 
 
 @NEEDS_FULL

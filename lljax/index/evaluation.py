@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -18,7 +17,7 @@ from lljax.data.own_documents import read_query_pairs
 from lljax.errors import UserError, require
 from lljax.index.records import Queries, as_pairs, some
 from lljax.metrics import hits_at_k, mrr_at_k, ndcg_at_k
-from lljax.store import buckets, files
+from lljax.store import buckets, outputs
 
 logger = logging.getLogger(__name__)
 
@@ -153,16 +152,16 @@ def reciprocal_rank(scores: np.ndarray, is_right: np.ndarray) -> float:
 
 def check_trec_run(file: epath.PathLike) -> None:
     """Makes the file's folder, and refuses to replace anything but an earlier run."""
-    path = Path(file).expanduser()
+    path = buckets.path(file)
+    refusal = f"{file} exists and is no TREC run. The run is an output, so name a new file."
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_file():
+        if buckets.is_local(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        require(not path.is_dir(), refusal)
+        if path.exists() and path.stat().length:  # A pipe has none, and must not be read.
             with path.open("rb") as existing:
                 words = existing.readline(100_000).split()
-            require(
-                not path.stat().st_size or (len(words) == 6 and words[1] == b"Q0"),
-                f"{file} exists and is no TREC run. The run is an output, so name a new file.",
-            )
+            require(len(words) == 6 and words[1] == b"Q0", refusal)
     except OSError as error:
         raise UserError(f"Cannot write {file}: {error.strerror}") from None
 
@@ -175,7 +174,7 @@ def write_trec_run(file: epath.PathLike, name: str, rankings: Mapping[str, Ranke
         for rank, (id_, own) in enumerate(ranking, 1):
             score = min(round(float(own), 4), score - _TIE_GAP)
             lines.append(f"{_word(query)} Q0 {_word(id_)} {rank} {score:.4f} lljax-{name}\n")
-    files.write_output(file, "".join(lines).encode())
+    outputs.write(file, "".join(lines).encode())
 
 
 def _word(id_: str) -> str:

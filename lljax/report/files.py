@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Sequence
 
 from etils import epath
@@ -10,7 +11,7 @@ from lljax.data.formats import no_formula
 from lljax.errors import UserError, require
 from lljax.report.text import printable
 from lljax.run_folder import WRITTEN
-from lljax.store import buckets, files
+from lljax.store import buckets, outputs
 
 
 def read_text(path: epath.Path) -> str:
@@ -34,9 +35,11 @@ def write_text(path: epath.PathLike, text: str) -> None:
 def write_bytes(path: epath.PathLike, content: bytes) -> None:
     """Writes a file, and makes its folder if there is none."""
     target = buckets.path(path)
+    if buckets.is_local(target):
+        target = epath.Path(os.path.realpath(target))  # epath's `resolve` follows no link.
     is_record = target.name == "phases.json" or WRITTEN.fullmatch(target.name)
     require(
         not (is_record and target.suffix != ".html" and (target.parent / "phases.json").exists()),
-        printable(f"{target} is one of a run's own files. Name another."),
+        printable(f"{path} is one of a run's own files. Name another."),
     )
-    files.write_output(target, content)
+    outputs.write(path, content)

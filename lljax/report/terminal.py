@@ -15,6 +15,11 @@ from lljax.report.runs import Example, load_run
 _GAP = 2  # Columns of the terminal between those of a table.
 
 
+class _Stdout(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with status 1, which a script takes for a failure.
+
+
 def print_run(run_dir: epath.PathLike, console: Console | None = None) -> None:
     """Prints a run's final scores beside its baselines', and then its example queries.
 
@@ -28,7 +33,7 @@ def print_run(run_dir: epath.PathLike, console: Console | None = None) -> None:
         generated images...Final scores (%)...
     """
     run = load_run(run_dir)
-    console = console or Console()
+    console = console or _Stdout()
     console.print(_text(console, tables.describe(run), "bold"))
     if run.skipped:
         counts = ", ".join(f"{what} ({count:,})" for what, count in run.skipped.items())
@@ -51,7 +56,7 @@ def print_comparisons(comparisons: Iterable[Comparison], console: Console | None
         >>> print_comparisons(compare([load_run("runs/example")]))  # doctest: +ELLIPSIS
         generated images...Accuracy (%)...
     """
-    console = console or Console()
+    console = console or _Stdout()
     for index, comparison in enumerate(comparisons):
         if index:
             console.line()

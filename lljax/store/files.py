@@ -74,25 +74,6 @@ def write_bytes(path: epath.Path, content: bytes) -> None:
         buckets.path(path).write_bytes(content)
 
 
-def write_output(name: epath.PathLike, content: bytes) -> None:
-    """Writes a file that the user named. An earlier one keeps its mode, and outlasts a failure.
-
-    A link or a device, such as /dev/stdout, is written through.
-    """
-    path, local = buckets.path(name), Path(name).expanduser()
-    try:
-        if not buckets.is_local(path) or local.is_symlink() or local.exists() != local.is_file():
-            path.write_bytes(content)
-            return
-        with replacing(local) as partial:
-            if local.exists():
-                partial.touch()
-                shutil.copymode(local, partial)
-            partial.write_bytes(content)
-    except OSError as error:
-        raise UserError(f"Cannot write {name}: {error.strerror or error}.") from error
-
-
 def write_text(path: epath.Path, text: str) -> None:
     write_bytes(path, text.encode())
 

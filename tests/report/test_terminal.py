@@ -1,5 +1,8 @@
 import io
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from rich.console import Console
@@ -33,6 +36,16 @@ def test_a_run_shows_scores_beside_bm25_and_then_examples(make_run):
         "    1. 3  Argsort",
         "  * 2. 007  Sort",
     ]
+
+
+@pytest.mark.parametrize("options", [[], ["--csv", "/dev/stdout"]])
+def test_a_reader_that_has_gone_ends_the_report_quietly(make_run, options):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-c", "from lljax.cli import main; main()", "report", make_run()]
+    with open(writer, "w") as gone:
+        ended = subprocess.run(command + options, stdout=gone, stderr=subprocess.PIPE, check=False)
+    assert (ended.returncode, ended.stderr) == (141, b"")
 
 
 def test_a_single_stage_has_no_summaries(make_run):

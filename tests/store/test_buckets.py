@@ -11,6 +11,7 @@ import random, sys
 import numpy as np, pytest
 from lljax import store
 from lljax.errors import UserError
+from lljax.index.evaluation import check_trec_run, write_trec_run
 from lljax.store import arrays
 
 run = store.resolve("gs://bucket/run")
@@ -27,7 +28,13 @@ for value in (1, 2):  # The second replaces the first, whose index this process 
 store.remove(run / "5")
 assert not (run / "5").exists()
 
+for _ in range(2):
+    check_trec_run("gs://bucket/run/trec")
+    write_trec_run("gs://bucket/run/trec", "bm25", {"q": [("d", 1.0)]})
+assert (run / "trec").read_text() == "q Q0 d 1 1.0000 lljax-bm25\\n"
+
 for message, action in {
+    "no TREC run": lambda: check_trec_run(run / "flaky.json"),
     "Cannot read": lambda: store.read_json(run / "absent.json"),
     "the checkpoint": lambda: arrays.load_arrays(run / "absent"),
     "permissions": lambda: store.write_json(run / "forbidden.json", 1),
@@ -102,7 +109,8 @@ def test_files_arrays_and_errors(gcs, start):
     faults = {"run/flaky.json": [503], "run/forbidden.json": [403], "run/anonymous.json": [401]}
     gcs.fault = lambda _, name: faults[name].pop() if faults.get(name) else None
     finish(start("-c", FILES))
-    assert gcs.objects.keys() == {"run/flaky.json", "run/large"} and not any(faults.values())
+    assert gcs.objects.keys() == {"run/flaky.json", "run/large", "run/trec"}
+    assert not any(faults.values())
 
 
 def test_models_are_copied_and_read_in_both_formats(gcs, start):

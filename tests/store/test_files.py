@@ -1,15 +1,11 @@
 """An atomic write touches nothing but its target."""
 
 import os
-import resource
 
 import pytest
 
 from lljax.data.cache import Cache
-from lljax.errors import UserError
-from lljax.index.evaluation import write_trec_run
 from lljax.models.saving import new_folder
-from lljax.report import files as report_files
 from lljax.store import replacing, write_text
 
 
@@ -39,38 +35,6 @@ def test_a_failure_leaves_the_old_content_and_nothing_else(tmp_path):
         partial.write_text("ne")
         raise KeyboardInterrupt
     assert (os.listdir(tmp_path), target.read_text()) == (["out"], "old")
-
-
-OUTPUTS = {
-    "report": lambda path: report_files.write_text(path, "new" * 9),
-    "trec": lambda path: write_trec_run(path, "bm25", {"new": [("d", 1.0)]}),
-}
-
-
-@pytest.mark.parametrize("kind", OUTPUTS)
-def test_an_output_that_does_not_fit_leaves_the_earlier_one(tmp_path, kind):
-    (target := tmp_path / "out").write_text("old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (5, limits[1]))  # Python ignores SIGXFSZ.
-    try:
-        with pytest.raises(UserError, match=r"Cannot write .*out: File too large"):
-            OUTPUTS[kind](target)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (os.listdir(tmp_path), target.read_text()) == (["out"], "old")
-
-
-@pytest.mark.parametrize("kind", OUTPUTS)
-def test_an_output_keeps_its_mode_and_goes_through_a_link_or_a_pipe(tmp_path, kind):
-    private, link, pipe = (tmp_path / name for name in ("private", "link", "pipe"))
-    private.touch(0o600)
-    link.symlink_to(tmp_path / "linked")
-    os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
-        for path in (private, link, pipe):
-            OUTPUTS[kind](path)
-        assert reader.read() == (tmp_path / "linked").read_text() == private.read_text() != ""
-    assert private.stat().st_mode & 0o777 == 0o600
 
 
 def test_two_writers_at_once_each_leave_a_whole_file(tmp_path):
