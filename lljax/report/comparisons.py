@@ -9,6 +9,7 @@ from lljax.report.plots import Plot, of_methods
 from lljax.report.runs import Matrix, Memorization, Run
 from lljax.report.series import Series
 from lljax.report.text import display_name, printable
+from lljax.store.files import follow_links
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]
     """
     against = against and re.sub(r",\s*", ", ", against)  # A grid's folder has no spaces.
     settings: dict[tuple[object, ...], list[Run]] = {}
-    for run in {run.folder.resolve(): run for run in runs}.values():
+    for run in {follow_links(run.folder): run for run in runs}.values():
         # The numbers of queries are left out, since they vary with the seed that splits a corpus.
         sizes = tuple(corpus.documents for corpus in run.corpora)
         stages = len(run.stages) if run.setting else tuple(run.stages)

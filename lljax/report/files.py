@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterable, Sequence
 
 from etils import epath
@@ -11,7 +10,7 @@ from lljax.data.formats import no_formula
 from lljax.errors import UserError, require
 from lljax.report.text import printable
 from lljax.run_folder import WRITTEN
-from lljax.store import buckets, outputs
+from lljax.store import buckets, files, outputs
 
 
 def read_text(path: epath.Path) -> str:
@@ -34,9 +33,7 @@ def write_text(path: epath.PathLike, text: str) -> None:
 
 def write_bytes(path: epath.PathLike, content: bytes) -> None:
     """Writes a file, and makes its folder if there is none."""
-    target = buckets.path(path)
-    if buckets.is_local(target):
-        target = epath.Path(os.path.realpath(target))  # epath's `resolve` follows no link.
+    target = files.follow_links(path)
     is_record = target.name == "phases.json" or WRITTEN.fullmatch(target.name)
     require(
         not (is_record and target.suffix != ".html" and (target.parent / "phases.json").exists()),

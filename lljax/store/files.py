@@ -21,6 +21,12 @@ def resolve(folder: epath.PathLike) -> epath.Path:
     return path.resolve() if buckets.is_local(path) else path
 
 
+def follow_links(name: epath.PathLike) -> epath.Path:
+    """`resolve` does not, so by it one file may have two paths."""
+    path = buckets.path(name)
+    return epath.Path(os.path.realpath(path)) if buckets.is_local(path) else path
+
+
 @contextlib.contextmanager
 def replacing(
     target: epath.PathLike, durable: bool = False, locked: bool = False

@@ -57,3 +57,10 @@ def test_variants_of_one_method_are_each_averaged_over_seeds(make_run, tmp_path)
     rows = compare(by_variant(runs))[0].metrics["hits@1"][:2]
     found = {row.name: row.summary("average").mean for row in rows}
     assert found == {"cl(Un), r2": 11, "cl(Un), r32": 51}
+
+
+def test_a_link_to_a_run_is_that_run(make_run, tmp_path):
+    (latest := tmp_path / "latest").symlink_to(run := make_run("a"))
+    (comparison,) = compared(run, latest)
+    assert [series.name for series in comparison.metrics["hits@1"]] == ["cl(Un)", "BM25"]
+    assert comparison.metrics["hits@1"][0].summary("average") == (60, None, 1)
