@@ -26,9 +26,9 @@ class Memory:
         self, keys: np.ndarray, k: int, now: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each key's `k` nearest rows and squared distances. Past the last, -1 and infinity."""
-        size, padded = self.size(now), np.pad(keys, [(0, -len(keys) % _QUERIES), (0, 0)])
-        if not size:
+        if not (size := self.size(now)):
             return np.full((len(keys), k), -1), np.full((len(keys), k), np.inf)
+        padded = np.pad(self._centred(keys), [(0, -len(keys) % _QUERIES), (0, 0)])
         found = [
             jax.device_get(_nearest(self._keys, part, size, min(k, len(self._keys))))
             for part in np.split(padded, len(padded) // _QUERIES)
@@ -56,9 +56,13 @@ class Memory:
         taken = take(rows, np.maximum(chosen, 0))
         return taken | {"weights": ((chosen >= 0) & taken.get("present", True)).astype(np.float32)}
 
+    def _centred(self, keys: np.ndarray) -> np.ndarray:
+        """About the first row, or float32 would lose the distances between keys that are alike."""
+        return keys - self.rows["keys"][0]
+
     @functools.cached_property
     def _keys(self) -> jax.Array:
-        keys = self.rows["keys"]
+        keys = self._centred(self.rows["keys"])
         spare = 2 ** len(keys).bit_length() - len(keys)  # So that few sizes are compiled.
         return jnp.asarray(np.pad(keys, [(0, spare), (0, 0)]))
 

@@ -110,3 +110,14 @@ def test_neighbours_are_the_exact_ones_among_those_written_so_far():
     # A replayed example is not its own neighbour.
     near = MetaLoss(neighbours=5).near(memory, memory.gather(np.arange(20)[:, None]), now=40)
     np.testing.assert_array_equal(near, NearestNeighbors().fit(keys[:20]).kneighbors()[1])
+
+
+def test_neighbours_are_exact_among_keys_that_lie_close_together():
+    """As those of a model with random weights do."""
+    generator = np.random.default_rng(0)
+    points = generator.normal(size=32) + 1e-3 * generator.normal(size=(70, 32))
+    keys, queries = np.split(points.astype(np.float32), [50])
+    exact = ((queries[:, None].astype(np.float64) - keys) ** 2).sum(-1)
+    found, squared = Memory({"keys": keys, "positions": np.arange(50)}).nearest(queries, 5)
+    np.testing.assert_array_equal(found, exact.argsort(1)[:, :5])
+    np.testing.assert_allclose(squared, np.sort(exact)[:, :5], rtol=1e-4)
