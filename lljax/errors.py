@@ -78,28 +78,28 @@ def exit_on_user_error() -> Iterator[None]:
     """
     try:
         yield
-        print(end="", flush=True)
+        print(end="", flush=True)  # sys.stdout is None if it was closed.
     except KeyboardInterrupt:
         _end(130, "\nInterrupted. The same command resumes any training.")
     except BrokenPipeError:
         _end(141)
     except UserError as error:
-        _end(2, f"error: {error}")
+        _end(2, _message(error))
     except TransientError as error:
-        _end(75, f"error: {error}")
+        _end(75, _message(error))
     except Exception as error:
         # TensorStore and safetensors give the system's words in errors of their own kinds.
         if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
         remedy = "Make room, and run the same command again."
-        _end(2, f"error: The disk is full ({reason(error)}). {remedy}")
+        _end(2, _message(UserError(f"The disk is full ({reason(error)}). {remedy}")))
 
 
 def _end(status: int, message: str = "") -> NoReturn:
     """The status holds even if the output is closed, or goes to a full disk."""
     if message:
         with contextlib.suppress(OSError):
-            print(harmless(message), file=sys.stderr)
+            print(message, file=sys.stderr)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -109,7 +109,11 @@ def _end(status: int, message: str = "") -> NoReturn:
 
 
 def show(error: UserError | TransientError) -> None:
-    print(harmless(f"error: {error}"), file=sys.stderr)
+    print(_message(error), file=sys.stderr)
+
+
+def _message(error: UserError | TransientError) -> str:
+    return harmless(f"error: {error}")
 
 
 def harmless(text: str) -> str:

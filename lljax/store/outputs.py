@@ -31,7 +31,7 @@ def _write_local(path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         try:
-            _overwrite(path, content)
+            path.write_bytes(content)
         except OSError:
             path.resolve().unlink()
             raise
