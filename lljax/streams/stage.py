@@ -8,7 +8,7 @@ import functools
 import itertools
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
@@ -24,9 +24,9 @@ from lljax.problems.neighbours import Memory
 from lljax.problems.runtime import ready
 from lljax.streams.batches import ReferenceBatches, Step, StreamBatches, ends_interval, schedule
 from lljax.streams.memory import Writes
+from lljax.streams.segment import Segment
 from lljax.streams.selection import Diversity, Selection
-from lljax.study import TaskStage
-from lljax.training import Artifact, Budget, Callback, Fit, RowBatches, diagonal_fisher
+from lljax.training import Artifact, Budget, Callback, Fit, diagonal_fisher
 from lljax.training.rows import count, join, sample, take
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class OnePass:
         return self.stage.stream_batches
 
 
-class StreamStage(TaskStage):
+class StreamStage(Segment):
     """A task or a domain in a stream, as a method's hooks are given it.
 
     A row's position is its place among the training rows of all tasks.
@@ -90,22 +90,6 @@ class StreamStage(TaskStage):
         self.is_scored = self.study.score_stages == "all" or self.is_last or was_scored
         self._intervals: dict[int, range] = {}  # By the step after which each ends.
 
-    @functools.cached_property
-    def start(self) -> int:
-        return self.earlier[-1].stop if self.earlier else 0
-
-    @functools.cached_property
-    def stop(self) -> int:
-        """The position after its last row."""
-        if self.is_gone and "rows" in self.task.entry:
-            return self.start + self.task.entry["rows"]
-        if self.labels:
-            return self.start + min(self.size("train"), self._most or math.inf)  # type: ignore
-        return self.start + count(self.rows())
-
-    def rows(self) -> Rows:
-        return self._training_rows
-
     def plain_fit(self) -> Fit:
         study = self.study
         for large in ("_source", "stream_batches") if self.earlier else ():
@@ -126,36 +110,7 @@ class StreamStage(TaskStage):
     def in_epochs(self, fit: Fit, rows: Callable[[], Rows], steps: float, seed: int) -> Fit:
         """`fit` on shuffled epochs of `rows`, with a fresh optimizer, in place of the one pass."""
         require(not self.memory, _IN_EPOCHS)
-
-        def batches() -> RowBatches:
-            is_own = self.labels and fit.problem == self.problem
-            mask = np.arange(self.problem.outputs) < self.outputs if is_own else np.ones(1, bool)
-            return RowBatches(ready(rows(), mask), self.study.batch_size, seed)
-
-        fit = fit.replace(batches={**fit.batches, "main": batches}, budget=Budget(math.ceil(steps)))
-        return fit.replace(keep=tuple(set(fit.keep) - {"optimizer"}), carry=None)
-
-    def jointly(self, fit: Fit, share: float = 1.0) -> Fit:
-        """`fit` from the first weights, for one pass over all tasks so far, shuffled together."""
-        return self.anew(fit, self.so_far, share)
-
-    def anew(self, fit: Fit, stages: Sequence["StreamStage"], share: float = 1.0) -> Fit:
-        """`fit` from the first weights, for one pass over a `share` of each of `stages`' rows."""
-        seed = seed_for(self.study.seed, "multitask")
-        sizes = {each: max(1, round(share * (each.stop - each.start))) for each in stages}
-
-        def drawn(stage: StreamStage) -> Rows:
-            generator = np.random.default_rng(seed_for(self.study.seed, "share", stage.name))
-            return sample(stage.rows(), sizes[stage], generator) if share < 1 else stage.rows()
-
-        steps = sum(sizes.values()) / self.study.batch_size
-        fit = self.in_epochs(fit, lambda: join([*map(drawn, stages)]), steps, seed)
-        fit = fit.record(share=share) if share < 1 else fit
-        return fit.replace(params=functools.partial(self.load, None)).record(
-            **self.lineage(None),
-            data=[each.training_data for each in stages],
-            names=[each.name for each in stages],  # They seed the orders.
-        )
+        return super().in_epochs(fit, rows, steps, seed)
 
     def check_memory(self, selection: Any) -> None:
         require(
@@ -289,12 +244,6 @@ class StreamStage(TaskStage):
         loss, partitioner = self.problem.example_loss, self.run.partitioner
         return diagonal_fisher(loss, params, rows, partitioner, at_once=_FISHER_AT_ONCE)
 
-    @functools.cached_property
-    def training_data(self) -> dict[str, Any]:
-        """What a phase records of the training rows."""
-        settings = {"shuffle": self.study.shuffle, "most": self._most}
-        return {"train": self.digest("train"), "classes": self.labels and self.task.keys} | settings
-
     def lineage(self, model: Artifact | None) -> dict[str, Any]:
         inputs = super().lineage(model) | {"windows": getattr(self.runtime.format, "windows", None)}
         if self.reader_head and not model:
@@ -302,22 +251,6 @@ class StreamStage(TaskStage):
                 np.float32(x).tolist() for x in self.reader_head.values()
             )
         return inputs
-
-    def entry(self) -> dict[str, Any]:
-        return super().entry() | {"rows": self.stop - self.start}
-
-    @property
-    def _most(self) -> int | None:
-        return self.study.steps and self.study.steps * self.study.batch_size
-
-    @functools.cached_property
-    def _training_rows(self) -> Rows:
-        whose: Any = self.index if self.labels else self.name
-        rows = self.runtime.format.labelled(self.examples("train"), whose)
-        order = np.arange(count(rows))
-        if self.study.shuffle:
-            np.random.default_rng(seed_for(self.study.seed, self.name)).shuffle(order)
-        return take(rows, order[: self._most])
 
     @functools.cached_property
     def _source(self) -> Rows:
