@@ -69,6 +69,8 @@ def test_configs_are_listed_with_what_they_reproduce(capsys):
         (["report", "."], "manifest.json does not exist"),
         (["report", "seed0", "--csv", "seed1"], "error: Cannot write seed1"),
         (["report", "seed0", "--csv", "a", "--latex", "a"], "a file each"),
+        (["report", "seed0", "--csv", "a", "--latex", "./a"], "a file each"),
+        (["report", "seed0", "--csv", "tables/"], "tables/ names a folder"),
         (["export", "seed0", "--out", "model"], "required: --format"),
     ],
 )

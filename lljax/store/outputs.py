@@ -7,12 +7,13 @@ from typing import TextIO
 
 from etils import epath
 
-from lljax.errors import UserError
+from lljax.errors import UserError, require
 from lljax.store import buckets
 
 
 def write(name: epath.PathLike, content: bytes) -> None:
     """Makes the file's folder too. An earlier file stays whole if there is no room for this one."""
+    require(not str(name).endswith("/"), f"{name} names a folder. Name a file in it.")
     path = buckets.path(name)
     try:
         if buckets.is_local(path):
