@@ -28,7 +28,7 @@ class Memory:
         """Each key's `k` nearest rows and squared distances. Past the last, -1 and infinity."""
         if not (size := self.size(now)):
             return np.full((len(keys), k), -1), np.full((len(keys), k), np.inf)
-        padded = np.pad(self._centred(keys), [(0, -len(keys) % _QUERIES), (0, 0)])
+        padded = np.pad(keys, [(0, -len(keys) % _QUERIES), (0, 0)])
         found = [
             jax.device_get(_nearest(self._keys, part, size, min(k, len(self._keys))))
             for part in np.split(padded, len(padded) // _QUERIES)
@@ -56,22 +56,18 @@ class Memory:
         taken = take(rows, np.maximum(chosen, 0))
         return taken | {"weights": ((chosen >= 0) & taken.get("present", True)).astype(np.float32)}
 
-    def _centred(self, keys: np.ndarray) -> np.ndarray:
-        """About the first row, or float32 would lose the distances between keys that are alike."""
-        return keys - self.rows["keys"][0]
-
     @functools.cached_property
     def _keys(self) -> jax.Array:
-        keys = self._centred(self.rows["keys"])
+        keys = self.rows["keys"]
         spare = 2 ** len(keys).bit_length() - len(keys)  # So that few sizes are compiled.
         return jnp.asarray(np.pad(keys, [(0, spare), (0, 0)]))
 
 
 @functools.partial(jax.jit, static_argnums=3)
 def _nearest(keys: jax.Array, queries: jax.Array, size: int, k: int) -> tuple[jax.Array, jax.Array]:
-    products = jnp.matmul(queries, keys.T, precision="highest")
-    distances = (queries**2).sum(1)[:, None] - 2 * products + (keys**2).sum(1)
+    # A matrix product is faster, but in float32 it loses the distances between keys that are alike.
+    distances = jax.lax.map(lambda query: ((keys - query) ** 2).sum(1), queries)
     closeness, rows = jax.lax.top_k(
         jnp.where(jnp.arange(len(keys)) < size, -distances, -jnp.inf), k
     )
-    return rows, jnp.maximum(-closeness, 0)
+    return rows, -closeness

@@ -112,10 +112,12 @@ def test_neighbours_are_the_exact_ones_among_those_written_so_far():
     np.testing.assert_array_equal(near, NearestNeighbors().fit(keys[:20]).kneighbors()[1])
 
 
-def test_neighbours_are_exact_among_keys_that_lie_close_together():
+@pytest.mark.parametrize("clusters", [1, 3])
+def test_neighbours_are_exact_among_keys_that_lie_close_together(clusters):
     """As those of a model with random weights do."""
     generator = np.random.default_rng(0)
-    points = generator.normal(size=32) + 1e-3 * generator.normal(size=(70, 32))
+    centres = generator.normal(size=(clusters, 32))
+    points = centres[np.arange(70) % clusters] + 1e-3 * generator.normal(size=(70, 32))
     keys, queries = np.split(points.astype(np.float32), [50])
     exact = ((queries[:, None].astype(np.float64) - keys) ** 2).sum(-1)
     found, squared = Memory({"keys": keys, "positions": np.arange(50)}).nearest(queries, 5)
