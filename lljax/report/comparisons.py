@@ -2,14 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from lljax.report.differences import Difference, paired, require_known, rivals
 from lljax.report.plots import Plot, of_methods
 from lljax.report.runs import Matrix, Memorization, Run
 from lljax.report.series import Series
 from lljax.report.text import display_name, printable
-from lljax.store.files import follow_links
+from lljax.store.files import follow_links, resolve
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +75,7 @@ def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]
     """
     against = against and re.sub(r",\s*", ", ", against)  # A grid's folder has no spaces.
     settings: dict[tuple[object, ...], list[Run]] = {}
-    for run in {follow_links(run.folder): run for run in runs}.values():
+    for run in _distinct(runs):
         # The numbers of queries are left out, since they vary with the seed that splits a corpus.
         sizes = tuple(corpus.documents for corpus in run.corpora)
         stages = len(run.stages) if run.setting else tuple(run.stages)
@@ -85,6 +85,15 @@ def compare(runs: Iterable[Run], against: str | None = None) -> list[Comparison]
     rows = [series for each in comparisons for of in each.metrics.values() for series in of]
     require_known(against, rows)
     return comparisons
+
+
+def _distinct(runs: Iterable[Run]) -> Iterator[Run]:
+    """A run that comes twice is taken as its sweep has it, and by its own path before a link's."""
+    copies: dict[object, list[Run]] = {}
+    for run in runs:
+        copies.setdefault(follow_links(run.folder), []).append(run)
+    for folder, same in copies.items():
+        yield max(same, key=lambda run: (bool(run.variant), resolve(run.folder) == folder))
 
 
 def _comparison(runs: Sequence[Run], against: str | None) -> Comparison:

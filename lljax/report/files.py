@@ -33,10 +33,13 @@ def write_text(path: epath.PathLike, text: str) -> None:
 
 def write_bytes(path: epath.PathLike, content: bytes) -> None:
     """Writes a file, and makes its folder if there is none."""
-    target = files.follow_links(path)
-    is_record = target.name == "phases.json" or WRITTEN.fullmatch(target.name)
     require(
-        not (is_record and target.suffix != ".html" and (target.parent / "phases.json").exists()),
+        not (_is_record(buckets.path(path)) or _is_record(files.follow_links(path))),
         printable(f"{path} is one of a run's own files. Name another."),
     )
     outputs.write(path, content)
+
+
+def _is_record(path: epath.Path) -> bool:
+    is_named = path.name == "phases.json" or bool(WRITTEN.fullmatch(path.name))
+    return is_named and path.suffix != ".html" and (path.parent / "phases.json").exists()

@@ -40,7 +40,7 @@ def load_runs(*folders: epath.PathLike) -> list[Run]:
             (r.sweep_runs for r in own if r.folder.parent != buckets.path(folder)), default=0
         )
         if len(own) < planned:
-            line = "%s has %d of its %d runs, so its means and choices may still change."
+            line = "%s has %d of its %d runs. Any that finish later may change its choices."
             logger.warning(line, printable(folder), len(own), planned)
         runs += own
     return runs

@@ -61,6 +61,16 @@ def test_a_difference_is_that_of_a_paired_t_test_over_the_shared_seeds(make_swee
     ]
 
 
+@pytest.mark.parametrize("part", ["", "plain", "plain/seed_1"])
+def test_a_part_of_a_sweep_that_is_given_again_changes_nothing(make_sweep, tmp_path, part):
+    folder = make_sweep({"plain": ("plain", same(10, 50)), "replay": ("replay", same(14, 51))})
+    (latest := tmp_path / "latest").symlink_to(folder / part)
+    alone = differences_csv(compare(load_runs(folder)))
+    for again in (latest, folder / part):
+        assert differences_csv(compare(load_runs(folder, again))) == alone
+        assert differences_csv(compare(load_runs(again, folder))) == alone
+
+
 def test_an_addition_is_set_against_the_method_without_it(make_sweep):
     runs = load_runs(make_sweep({v: (v.upper(), same(1, 2)) for v in ("ft", "er", "er+sam")}))
     assert [*compare(runs)[0].differences("hits@1")] == [("ER", "FT"), ("ER+SAM", "ER")]

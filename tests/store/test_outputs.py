@@ -73,10 +73,11 @@ def test_standard_output_takes_its_turn_in_a_redirected_file(tmp_path, mode, kep
     assert log.read_text() == kept + "1\n23\n"
 
 
-def test_a_link_does_not_let_a_report_replace_a_runs_results(tmp_path):
-    for name in ("phases.json", "results.json"):
-        (tmp_path / name).write_text("{}")
-    (link := tmp_path / "mine.csv").symlink_to(tmp_path / "results.json")
+@pytest.mark.parametrize(("name", "to"), [("mine.csv", "results.json"), ("results.json", "blob")])
+def test_a_link_does_not_let_a_report_replace_a_runs_results(tmp_path, name, to):
+    for each in ("phases.json", to):
+        (tmp_path / each).write_text("{}")
+    (link := tmp_path / name).symlink_to(tmp_path / to)
     with pytest.raises(UserError, match="one of a run's own files"):
         report_files.write_text(link, RUN)
     assert link.read_text() == "{}"
