@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,6 +56,24 @@ def replacing(
             _sync(target.parent)
     finally:
         _discard(partial)
+
+
+def make_private(folder: epath.PathLike) -> None:
+    """Makes a local folder if it is missing, and closes it to other users.
+
+    A folder that is already closed to the world is left alone, so its owner can open it to a group.
+    A bucket's own policy decides who may read a folder there.
+    """
+    if not buckets.is_local(folder):
+        return
+    path = Path(folder)
+    if not path.exists():
+        path.mkdir(0o700, parents=True, exist_ok=True)
+    status = path.stat()
+    if status.st_mode & stat.S_IRWXO:
+        # Only its owner may change it, and some file systems have no permissions.
+        with contextlib.suppress(PermissionError):
+            path.chmod(stat.S_IMODE(status.st_mode) & ~(stat.S_IRWXG | stat.S_IRWXO))
 
 
 def share(folder: Path) -> None:
