@@ -20,6 +20,7 @@ class Hit:
         lines: The passage's first and last line in its file, if that is a text file.
         page: The passage's page in a PDF.
         metadata: The document's other columns, or its front matter.
+        start: The passage's offset within `text`, in characters (Unicode code points).
     """
 
     id: str
@@ -31,9 +32,10 @@ class Hit:
     lines: tuple[int, int] | None = None
     page: int | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    start: int = 0
 
     @classmethod
     def of(cls, document: Document, span: passages.Span, score: float) -> "Hit":
         whole = document.id, float(score), document.title, document.text
         place = passages.place(document, span)
-        return cls(*whole, document.text[slice(*span)], *place, document.metadata)
+        return cls(*whole, document.text[slice(*span)], *place, document.metadata, span[0])
