@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from etils import epath
 
+from lljax.data.formats.encodings import decode
 from lljax.data.formats.headers import TEXT, holds_table
 from lljax.data.formats.lines import (
     MAX_LINE_BYTES,
@@ -26,6 +27,7 @@ __all__ = [
     "TEXT",
     "MissingColumnError",
     "Record",
+    "decode",
     "excerpt",
     "filled",
     "filled_lines",
