@@ -64,6 +64,8 @@ def retry(
 
 def reason(error: BaseException) -> str:
     """The gist of a library's error."""
+    if type(error) is KeyError and error.args:  # Its text is only the key.
+        return f"{error.args[0]!r} is missing"[:300]
     lines = str(error).strip().splitlines() or [type(error).__name__]
     return re.split(r" \[(?!Errno)", lines[0])[0][:300]  # TensorStore appends its spec in brackets.
 

@@ -2,6 +2,9 @@
 
 `KIND.json` names the parts that count. A writer adds parts, replaces `KIND.json` in one rename, and
 then deletes those that are left over. Once named, a part changes only by SQLite's transactions.
+
+Parts with no `KIND.json` are either what a first write left when it was killed, or all that remains
+of the user's data. So a first write marks its parts as unfinished, and only those are deleted.
 """
 
 import abc
@@ -12,6 +15,7 @@ import logging
 import os
 import shutil
 import sqlite3
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,6 +32,11 @@ logger = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
 _T = TypeVar("_T")
+_UNFINISHED = "unfinished"
+_RESTORE = (
+    "It may be damaged, as a copy is that was cut short or made while something wrote to the "
+    "original. Restore it, or build it again."
+)
 
 
 class PartStore(abc.ABC):
@@ -71,6 +80,7 @@ class PartStore(abc.ABC):
     def manifest(self) -> Manifest:
         if not self.exists():
             refuse_another_kind(self.folder, self.kind)
+            self._refuse_lost_manifest()
             raise UserError(
                 f"{self.folder} is no {self.kind}. Make one with `{self.make_command}`."
             )
@@ -89,7 +99,7 @@ class PartStore(abc.ABC):
         while True:
             manifest = self.manifest()
             try:
-                with reading(f"the {self.kind} {self.folder}", "Restore it, or build it again."):
+                with reading(f"the {self.kind} {self.folder}", _RESTORE):
                     return load(manifest)
             except UserError:
                 if self.manifest() == manifest:
@@ -101,7 +111,7 @@ class PartStore(abc.ABC):
     def new_part(self, kind: str) -> Path:
         """An empty folder, which is deleted unless the next manifest names it."""
         part = self._parts / f"{kind}-{uuid.uuid4().hex[:12]}"
-        part.mkdir(parents=True)
+        part.mkdir(stat.S_IMODE(self.folder.stat().st_mode), parents=True)
         return part
 
     def work_folder(self, key: str) -> Path:
@@ -120,7 +130,7 @@ class PartStore(abc.ABC):
         """
         try:
             if new or (new is None and not self.exists()):
-                self.folder.mkdir(parents=True, exist_ok=True)
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 left = self._manifest.with_suffix(".json.partial")  # Older writers' partial file.
                 own = {self._manifest, self._parts, self._work, self._lock, left}
                 require(
@@ -136,14 +146,19 @@ class PartStore(abc.ABC):
                     f"Use `{self.change_command}`, or another folder.",
                 )
                 self._sweep()
+                files.make_private(self.folder)
                 try:
+                    if not self.exists():
+                        self.part(_UNFINISHED).mkdir(parents=True, exist_ok=True)
+                        files.sync(self._parts)
                     yield
                 finally:
                     self._sweep()
         except Exception as error:  # Safetensors and Orbax wrap the system's errors in their own.
             is_disk = isinstance(error, OSError | sqlite3.DatabaseError)
             if is_disk or "os error" in str(error).lower().replace("_", " "):
-                raise UserError(f"Cannot write to {self.folder}: {reason(error)}") from error
+                fix = f"\n{_RESTORE}" if type(error) is sqlite3.DatabaseError else ""
+                raise UserError(f"Cannot write to {self.folder}: {reason(error)}{fix}") from error
             raise
 
     def commit(self, manifest: Manifest) -> None:
@@ -153,6 +168,7 @@ class PartStore(abc.ABC):
         versioned = {"format_version": self.format_version} | manifest
         with files.replacing(self._manifest, durable=True, locked=True) as partial:
             partial.write_text(json.dumps(versioned, indent=1, default=plain))
+            partial.chmod(self.folder.stat().st_mode & 0o666)
         self.clear_work()
 
     def clear_work(self) -> None:
@@ -174,6 +190,28 @@ class PartStore(abc.ABC):
     def _committed_parts(self) -> set[str]:
         return self.part_names(self.manifest()) if self.exists() else set()
 
+    def _present_parts(self) -> set[str]:
+        return {part.name for part in self._parts.glob("[!.]*")}
+
+    def _refuse_lost_manifest(self) -> None:
+        # The parts are listed first, since a writer commits before it removes its mark.
+        present = self._present_parts()
+        require(
+            not present or _UNFINISHED in present or self.exists(),
+            f"{self._manifest} is missing, but {self._parts} still holds the {self.kind}'s data, "
+            f"so nothing was changed. Restore {self._manifest.name} from a copy of the folder. To "
+            f"start afresh, delete {self._parts.name}.",
+        )
+
     def _sweep(self) -> None:
-        for name in {part.name for part in self._parts.glob("*")} - self._committed_parts():
+        """Deletes the parts that do not count. The mark goes last, in case this is cut short."""
+        self._refuse_lost_manifest()
+        present, committed = self._present_parts(), self._committed_parts()
+        left, lost = present - committed, committed - present
+        require(  # A manifest from another time names other parts than those that hold the data.
+            not (left and lost),
+            f"{self._manifest} names {' and '.join(sorted(lost))}, which {self._parts} lacks, so "
+            "nothing was changed. Restore the whole folder from one copy.",
+        )
+        for name in sorted(left, key=lambda name: name == _UNFINISHED):
             shutil.rmtree(self.part(name), ignore_errors=True)

@@ -12,6 +12,7 @@ _STATE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT) W
 # What is deleted is overwritten. A writer keeps its pages in memory, and so holds no reader up.
 _PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_spill = OFF; PRAGMA synchronous = EXTRA;"
 _PATIENCE = 3600  # In seconds. A commit waits for the readings under way, and they for it.
+_checked: set[tuple[Path, int, int]] = set()  # The copies that this process has found to be sound.
 
 
 class Transaction:
@@ -46,6 +47,7 @@ class SqliteFile(Generic[_Tables]):
     tables: type[_Tables]
 
     def __init__(self, file: Path | None, create: bool = False):
+        self._file = file
         if file is None:
             self._uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
             self._keeps_it_alive = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
@@ -66,7 +68,29 @@ class SqliteFile(Generic[_Tables]):
         opened = sqlite3.connect(self._uri, _PATIENCE, uri=True, isolation_level=None)
         with contextlib.closing(opened) as connection:
             connection.executescript(f"{_PRAGMAS} BEGIN;")
-            yield (tables := self.tables(connection))
+            tables = self.tables(connection)
+            inode = self._check(self._file, tables) if self._file else None
+            yield tables
             if connection.total_changes:
                 tables.set("version", uuid.uuid4().hex)
+                tables.set("inode", inode)
             connection.commit()
+
+    def _check(self, file: Path, tables: _Tables) -> int:
+        """Refuses a damaged file, and returns the number of its inode.
+
+        SQLite reads the missing end of a last page as zeros, so the length is always checked. A
+        copy that was made during a write mixes old pages with new. Only reading all of them shows
+        that, so it is done once for a file that is not the one which the last change was made to.
+        """
+        sizes = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        (size,), status = tables.run(sizes).fetchone(), file.stat()
+        if status.st_size < size:
+            lost = size - status.st_size
+            raise sqlite3.DatabaseError(f"{self.name} lacks its last {lost:,} bytes")
+        identity = file, status.st_ino, status.st_ctime_ns
+        if identity not in _checked and tables.get("inode") != status.st_ino:
+            if tables.run("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError(f"the pages of {self.name} do not fit together")
+            _checked.add(identity)
+        return status.st_ino
