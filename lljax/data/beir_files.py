@@ -18,7 +18,7 @@ LAYOUT = """A BEIR folder holds these files, any of which may be gzipped:
   queries.jsonl               {"_id": ..., "text": ...} on each line
   qrels/{train,dev,test}.tsv  query-id, corpus-id, score (one split is enough)"""
 _SPLIT_NAMES = {"train": "train(ing)?", "dev": "dev|val(id(ation)?)?", "test": "test(ing)?"}
-_ENDING = r"(\.(tsv|csv|txt|qrels))?(\.gz)?"
+_ENDING = r"(\.(tsv|csv|txt|qrels|xlsx))?(\.gz)?"
 
 
 @dataclass(frozen=True)

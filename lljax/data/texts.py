@@ -11,7 +11,7 @@ from etils import epath
 
 from lljax.data import formats
 from lljax.data.listing import files_in
-from lljax.errors import require
+from lljax.errors import require, warn_of_skipped
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +39,8 @@ class TextFiles:
         )
         root = Path(str(self.path)).expanduser()
         kinds = _PLAIN + formats.JSON_LINES + formats.TABLES
+        if root.is_dir():  # One that cannot be read is counted below, and stops nothing.
+            kinds = tuple(kind for kind in kinds if kind not in formats.UNREAD_WORKBOOKS)
         require(root.exists(), f"{root} does not exist.")
         found = files_in(root) if root.is_dir() else [root]
         files = [epath.Path(f) for f in found if formats.suffix(f) in kinds]
@@ -49,8 +51,16 @@ class TextFiles:
             if formats.suffix(file) in _PLAIN and not formats.holds_table(file, [self.column]):
                 yield from (line for _, line in formats.filled_lines(file))
             else:
-                rows = formats.read_rows(file, [self.column])
-                yield from filter(None, (row.text(row.named(self.column)) for row in rows))
+                yield from self._column(file)
+
+    def _column(self, file: epath.Path) -> Iterator[str]:
+        empty = 0
+        for row in formats.read_rows(file, [self.column]):
+            if text := row.text(row.named(self.column)):
+                yield text
+            else:
+                empty += 1
+        warn_of_skipped({f"rows with no text, in {file}": empty})
 
 
 @dataclass(frozen=True)

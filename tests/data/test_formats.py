@@ -48,16 +48,11 @@ def test_what_excel_and_powershell_write(write, monkeypatch, encoding, chunk_byt
         assert list(formats.read_lines(write(data))) == io.StringIO(text, newline="").readlines()
 
 
-def test_a_windows_line_leaves_the_utf8_around_it_alone(write):
-    path = write("東京\n".encode() + "Café\n".encode("cp1252") + "Zoë".encode())
-    assert list(formats.read_lines(path)) == ["東京\n", "Café\n", "Zoë"]
-
-
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (b"ok\ncaf\x81\n", "a.txt", r"a.txt, line 2: not UTF-8, UTF-16 or Windows-1252 .* Save"),
-        ("ok\n".encode("utf-16")[:-1], "a.txt", r"line 1: not UTF-8, UTF-16"),
+        (bytes(range(255, 0, -1)), "a.txt", r"a.txt has bytes that are not text.* Save"),
+        ("ok\n".encode("utf-16")[:-1], "a.txt", r"line 1: the byte 0x0A is not UTF-16"),
         ("Steep green tea.".encode("utf-16-le"), "a.txt", r"line 1: NUL .* Save"),
         ("Steep green tea.".encode("utf-16-be"), "a.txt", r"line 1: NUL .* Save"),
         ("Чай\nРис".encode("utf-16-le"), "a.txt", r"line 2: NUL .* Save"),
@@ -77,18 +72,21 @@ def test_missing_file(tmp_path):
         list(formats.read_lines(epath.Path(tmp_path) / "nowhere"))
 
 
-def test_a_long_line_is_refused_before_its_end_is_read(write, monkeypatch):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_long_line_is_refused_before_its_end_is_read(write, monkeypatch, encoding):
     monkeypatch.setattr(formats.lines, "MAX_LINE_BYTES", 1 << 20)
     monkeypatch.setattr(formats.lines, "_CHUNK_BYTES", 1 << 18)
-    cut_off = gzip.compress(b"ok\n" + b"x" * (4 << 20))[:-9]
+    cut_off = gzip.compress(("ok\n" + "x" * (12 << 20)).encode(encoding))[:-9]
     with pytest.raises(UserError, match="line 2: longer than 1 MiB"):
         list(formats.read_lines(write(cut_off, "a.gz")))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_json_lines_are_read_as_a_stream(write, monkeypatch, encoding):
     monkeypatch.setattr(formats.lines, "_CHUNK_BYTES", 1 << 14)
-    path = write(f'{{"text": "{"café " * 400}"}}\n'.encode(encoding) * 2000, "a.json")
+    monkeypatch.setattr(formats.encodings, "_WINDOW_BYTES", 1 << 15)
+    path = write((f'{{"text": "{"café " * 400}"}}\n' * 2000).encode(encoding), "a.json")
+    next(formats.read_lines(path))  # chardet loads its models.
     tracemalloc.start()
     try:
         assert sum(1 for _ in formats.read_rows(path, ["text"])) == 2000

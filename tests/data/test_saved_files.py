@@ -4,13 +4,16 @@ import csv
 import io
 import json
 import random
+from collections import Counter
 
+import openpyxl
 import pytest
 from etils import epath
 
 from lljax.data import Document, own_documents
 from lljax.data.questions import read_questions
 from lljax.data.tasks import OwnTasks
+from lljax.data.tasks.labelled import read_texts
 from lljax.data.texts import TextFiles
 from lljax.data.unlabelled import _texts
 from lljax.errors import UserError
@@ -105,7 +108,16 @@ def from_mongo(table):
     return "\n".join(map(json.dumps, rows))
 
 
+def workbook(table):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["Export of May"], [], *table]:
+        book.active.append([None, *(int(cell) if cell.isdecimal() else cell for cell in row)])
+    book.save(file)
+    return file.getvalue()
+
+
 FORMS = {
+    "workbook.xlsx": workbook,
     "windows-1252.csv": lambda t: joined(t).encode("cp1252"),
     "utf-16.csv": lambda t: joined(t).encode("utf-16"),
     "unicode text.txt": lambda t: joined(t, "\t").encode("utf-16"),
@@ -129,7 +141,7 @@ FORMS = {
 @pytest.mark.parametrize(
     ("name", "form"),
     # A task's splits are found by their endings, and its ids are read apart from its texts.
-    [(n, f) for n in READERS for f in FORMS if n != "tasks" or f.endswith((".csv", ".json"))],
+    [(n, f) for n in READERS for f in FORMS if n != "tasks" or not f.endswith((".txt", ".jsonl"))],
 )
 def test_what_programs_write(name, form, tmp_path):
     read, columns = READERS[name]
@@ -227,7 +239,7 @@ def test_a_beir_folders_names_as_people_type_them(tmp_path, qrels):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (BEIR | {"qrels/train.xlsx": ""}, "train.xlsx may be the train judgements"),
+        (BEIR | {"qrels/train.pdf": ""}, "train.pdf may be the train judgements"),
         (BEIR | {"qrels/qrels.train.tsv": ""}, "Save them as .*qrels/train.tsv"),
         ({"README.md": "About", "corpus.csv": "id,text\n1,a"}, "corpus.csv .* Name the file"),
         ({"a.txt": "id\ttitle\ttext\n1\ta\tb"}, "a.txt .* Name the file"),
@@ -248,3 +260,27 @@ def test_a_beir_folders_keys_match_in_any_case(tmp_path):
     assert found.documents == [Document("007", "Tower", "of stone")]
     assert found.queries == {"007": ["which tower?"]}
     assert read_judged(tmp_path, "train", ["007"]).texts == {"q": "which tower?"}
+
+
+@pytest.mark.parametrize("rows", [["--,-", "Tea,+"], ["Tea,+", "--,-", "==,+", "-,--"]])
+def test_a_row_of_dashes_with_a_label_is_learnt(tmp_path, rows):
+    path = write(tmp_path, {"a.csv": "\n".join(["text,label", *rows])})
+    texts, labels, _ = read_texts(path, ["text"], "label", Counter())
+    assert [*map(",".join, zip(texts, labels, strict=True))] == rows
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "text", "message"),
+    [
+        (documents, "a.csv", "id,text\n1,Tea\n--,--\n", "1 line of {} (line 3)"),
+        (documents, "a.csv", "May\n\nid,text\n1,Tea\nID,Text\n(1 row)\n", "{} (lines 1, 5, 6)"),
+        (own_documents.read_queries, "a.csv", "why\nhow\nquery\nwho\n", "2 lines of {}"),
+        (own_documents.read_queries, "a.txt", "why\n~~~ how\n", "1 line of {} (line 2)"),
+        (READERS["plain text"][0], "a.csv", "id,text\n1,Tea\n2,\n", "1 rows with no text, in {}"),
+    ],
+)
+def test_every_row_that_is_left_out_is_counted(tmp_path, caplog, read, name, text, message):
+    assert len(read(path := write(tmp_path, {name: text}))) == 1
+    (warning,) = caplog.messages
+    assert warning.startswith("Left out: ")
+    assert message.format(path) in warning

@@ -1,4 +1,4 @@
-"""Streaming readers of JSON Lines and delimited tables, whose errors name the file and line."""
+"""Readers of JSON, delimited tables and workbooks, whose errors name the file and line."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,11 +12,19 @@ from lljax.data.formats.lines import (
     find_file,
     read_chunks,
     read_lines,
-    suffix,
     unfenced_lines,
 )
 from lljax.data.formats.objects import read_json_lines
-from lljax.data.formats.records import MissingColumnError, Record, excerpt, filled, no_formula
+from lljax.data.formats.records import (
+    WORKBOOKS,
+    MissingColumnError,
+    Record,
+    excerpt,
+    filled,
+    no_formula,
+    suffix,
+)
+from lljax.data.formats.sheets import UNREAD_WORKBOOKS
 from lljax.data.formats.tables import read_tab_separated, read_table
 from lljax.errors import UserError
 
@@ -25,6 +33,8 @@ __all__ = [
     "MAX_LINE_BYTES",
     "TABLES",
     "TEXT",
+    "UNREAD_WORKBOOKS",
+    "WORKBOOKS",
     "MissingColumnError",
     "Record",
     "decode",
@@ -45,7 +55,7 @@ __all__ = [
 ]
 
 JSON_LINES = (".jsonl", ".ndjson", ".json")
-TABLES = (".csv", ".tsv")
+TABLES = (".csv", ".tsv", *WORKBOOKS, *UNREAD_WORKBOOKS)
 
 
 def read_rows(
@@ -58,5 +68,5 @@ def read_rows(
         return read_table(path, [*dict.fromkeys(columns)], aliases=aliases)
     raise UserError(
         f"Cannot tell what kind of file {path} is. Its name should end in "
-        f"{', '.join(JSON_LINES + TABLES)}, and then .gz if it is gzipped."
+        f"{', '.join(JSON_LINES)}, .csv, .tsv or .xlsx, and then .gz if it is gzipped."
     )

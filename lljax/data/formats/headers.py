@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from etils import epath
 
-from lljax.data.formats.lines import is_fence, read_lines, suffix
-from lljax.data.formats.records import MissingColumnError, error_at, excerpt, fold
+from lljax.data.formats.lines import is_fence, read_lines
+from lljax.data.formats.records import MissingColumnError, error_at, excerpt, fold, suffix
 
 HEADER_WINDOW = 20  # How many lines from the top a table's header may be.
 TEXT = (".txt", ".text")
@@ -36,7 +36,7 @@ def holds_table(path: epath.Path, names: Sequence[str], least: int = 1) -> bool:
         return False
     head = itertools.islice(read_lines(path), HEADER_WINDOW)
     known, titles = set(map(fold, names)), 0
-    for place, line in enumerate(filter(_is_filled, head)):
+    for place, line in enumerate(filter(is_filled, head)):
         for separator in "\t" if place else _MARKS:
             cells = trim(_split([line], separator)[0])
             # A sentence may have one of the names between its commas, or be that one word.
@@ -72,7 +72,7 @@ def find_header(
         return header
     for other in candidates:  # A lone name may be a title.
         between = "".join(head[header.end : other.start - 1])
-        if other.start > header.end and len(other.names) > 1 and not _is_filled(between):
+        if other.start > header.end and len(other.names) > 1 and not is_filled(between):
             problem = f"this line and line {other.start} could both be the header. Remove one."
             raise error_at(path, header.start, problem)
     return header
@@ -102,7 +102,7 @@ def _candidates(
 def _match_layout(
     path: epath.Path, head: Sequence[str], columns: Sequence[str], layouts: Sequence[Sequence[str]]
 ) -> Header:
-    number, line = next(((n, each) for n, each in enumerate(head, 1) if _is_filled(each)), (1, ""))
+    number, line = next(((n, each) for n, each in enumerate(head, 1) if is_filled(each)), (1, ""))
     if not line and len(head) < HEADER_WINDOW:
         names = layouts[0] if layouts else columns
         return Header(0, 0, "\t", names, names)
@@ -120,7 +120,7 @@ def _match_layout(
     )
 
 
-def _is_filled(text: str) -> bool:
+def is_filled(text: str) -> bool:
     return bool(text.strip(_MARKS + " \r\n")) and not is_fence(text)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from etils import epath
 
-from lljax.data.formats.lines import is_fence, read_lines, suffix
-from lljax.data.formats.records import Fraction, Record, error_at, excerpt
+from lljax.data.formats.lines import is_fence, read_lines
+from lljax.data.formats.records import Fraction, Record, error_at, excerpt, suffix
 from lljax.errors import UserError
 
 _JSON = json.JSONDecoder(parse_float=Fraction)

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from typing import Any
 from etils import epath
 
 from lljax.errors import UserError
+
+WORKBOOKS = (".xlsx", ".xlsm")
 
 
 class MissingColumnError(UserError):
@@ -134,7 +137,16 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def suffix(path: epath.PathLike) -> str:
+    """A file's kind, in lower case and without `.gz`."""
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+
+
+def unit_of(path: epath.PathLike) -> str:
+    return "row" if suffix(path) in WORKBOOKS else "line"
+
+
 def error_at(
-    path: epath.Path, line: int, problem: str, kind: type[UserError] = UserError
+    path: epath.PathLike, line: int, problem: str, kind: type[UserError] = UserError
 ) -> UserError:
-    return Record(path, line, {}).error(problem, kind)
+    return kind(f"{path}, {unit_of(path)} {line}: {problem}")

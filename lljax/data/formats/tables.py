@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
-from lljax.data.formats.headers import HEADER_WINDOW, Header, find_header, trim
-from lljax.data.formats.lines import MAX_LINE_BYTES, is_fence, read_lines
-from lljax.data.formats.records import Record, error_at, fold
+from lljax.data.formats.headers import HEADER_WINDOW, Header, find_header, is_filled, trim
+from lljax.data.formats.lines import MAX_LINE_BYTES, is_fence, read_lines, warn_of_left_out
+from lljax.data.formats.records import WORKBOOKS, Record, error_at, fold, suffix, unit_of
+from lljax.data.formats.sheets import UNREAD_WORKBOOKS, read_sheet
 from lljax.errors import UserError
 
 _BADLY_QUOTED = re.compile(r'(^|\t) *"(?!([^"\t]|"")*"(\t|$))')
@@ -42,30 +43,35 @@ def read_table(
     headerless: Sequence[Sequence[str]] = (),
     aliases: Mapping[str, str] | None = None,
 ) -> Iterator[Record]:
-    """The rows of a table that is separated by tabs, commas, semicolons, bars or spaces.
+    """The rows of a workbook, or of a table separated by tabs, commas, semicolons, bars or spaces.
 
-    A row that repeats the header, as where two tables were joined, is passed over. So are the
-    rules, fences and row counts of Markdown and of databases' shells. A row may stop after the last
-    of `columns`.
+    A title is left out, as is a row that repeats the header, and the rules, fences and row counts
+    of Markdown and of databases' shells. A warning counts them. A row may stop after the last of
+    `columns`.
 
     Args:
         path: The file.
         columns: The names that its header must hold, in any order, letter case and punctuation.
-            Other columns, blank rows and a title above the header are passed over.
+            Other columns and blank rows are passed over.
         headerless: What the columns may be if there is no header, told apart by their number.
         aliases: Other names in a header, and the column that each stands for if that is not there.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    lines = read_lines(path)
+    is_sheet = suffix(path) in WORKBOOKS + UNREAD_WORKBOOKS
+    lines = read_sheet(path) if is_sheet else read_lines(path)
     head = list(itertools.islice(lines, HEADER_WINDOW))
     header = find_header(path, head, columns, headerless, aliases or {})
-    plain = header.separator == "\t" and len(header.names) > 1 and _never_quotes(path, header)
-    yield from _records(path, itertools.chain(head, lines), header, None if plain else '"')
+    may_be_dump = not is_sheet and header.separator == "\t" and len(header.names) > 1
+    quote = None if may_be_dump and _never_quotes(path, header) else '"'
+    left_out = [number for number in range(1, header.start) if is_filled(head[number - 1])]
+    yield from _records(path, itertools.chain(head, lines), header, quote, left_out)
+    warn_of_left_out(path, left_out, "a title, a rule or a repeated header")
 
 
 def _records(
-    path: epath.Path, lines: Iterable[str], header: Header, quote: str | None
+    path: epath.Path, lines: Iterable[str], header: Header, quote: str | None, left_out: list[int]
 ) -> Iterator[Record]:
+    """`left_out` gains the number of each line that is neither blank nor a record."""
     names, taken = header.names, list[str]()  # The lines of the row in hand.
 
     def body() -> Iterator[str]:
@@ -77,7 +83,7 @@ def _records(
         body(), delimiter=header.separator, quotechar=quote, skipinitialspace=True, strict=True
     )
     number, all_names = header.end + 1, sorted(map(fold, header.written))
-    blanks = [""] * len(names)
+    blanks, unit = [""] * len(names), unit_of(path)
     # With one column to read, a row may well hold its name, so there the others must match too.
     places = header.places if len(header.places) > 1 else range(len(names))
     own_names = {place: fold(header.written[place]) for place in places} if len(names) > 1 else {}
@@ -88,7 +94,9 @@ def _records(
                 fix = "Quote its cell and double it if it is text, or use JSON Lines."
                 raise error_at(path, number, f"{_AMBIGUOUS} {fix}", _UnclearQuoteError)
             is_layout = _is_layout(taken[0], cells, header, number == header.end + 1)
-            if cells and not is_layout and not _repeats(cells, own_names):
+            if is_layout or _repeats(cells, own_names):
+                left_out.append(number)
+            elif cells:
                 if len(cells) > 1 and _has_names(cells, all_names):
                     problem = "a second header, with the columns in another order. Use one order."
                     raise error_at(path, number, problem)
@@ -99,7 +107,7 @@ def _records(
                         f"expected {len(names)} fields, but found {len(cells)}. Give each row "
                         f"{', '.join(filter(None, names))}, separated by {header.separator!r}.",
                     )
-                yield Record(path, number, dict(zip(names, row + blanks, strict=False)))
+                yield Record(path, number, dict(zip(names, row + blanks, strict=False)), unit)
             taken.clear()
             number = header.end + rows.line_num + 1
     except csv.Error as error:
@@ -118,7 +126,11 @@ def _is_layout(line: str, cells: Sequence[str], header: Header, is_first: bool) 
     """Whether a row only frames the table. In a single column, dashes may be somebody's text."""
     if is_fence(line) or _ROW_COUNT.fullmatch(line.strip()):
         return True
-    return (is_first or len(header.names) > 1) and bool(_RULE.fullmatch("".join(cells)))
+    if not (is_first or len(header.names) > 1) or not _RULE.fullmatch("".join(cells)):
+        return False
+    # A lone + or - is a label, except in the rule under a Markdown header.
+    is_markdown = is_first and header.separator == "|"
+    return is_markdown or all(len(cell) > 1 for cell in cells if cell)
 
 
 def _could_be_rows(lines: Sequence[str], header: Header) -> bool:
@@ -165,7 +177,7 @@ def _never_quotes(path: epath.Path, header: Header) -> bool:
     if not unclosed:
         return False
     try:
-        for _ in _records(path, read_lines(path), header, '"'):
+        for _ in _records(path, read_lines(path), header, '"', []):
             pass
     except _UnclearQuoteError:
         pass

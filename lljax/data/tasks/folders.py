@@ -1,11 +1,14 @@
 """Finds a user's files, laid out as DATA_DIR/TASK/train, test and dev."""
 
+import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from lljax.data import formats
 from lljax.data.listing import files_in, folders_in
 from lljax.errors import require
+
+logger = logging.getLogger(__name__)
 
 _SPLITS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
 
@@ -20,7 +23,7 @@ def find_splits(
     require(data_dir, "Set DATA_DIR to a folder that has a folder for each task.")
     require(not isinstance(names, str), f"{setting} is a list of names, even of one.")
     root = Path(str(data_dir)).expanduser()
-    require(root.is_dir(), f"{root} is no folder. Check DATA_DIR.")
+    require(root.is_dir(), f"{root} is not a folder. Check DATA_DIR.")
     listed = names or [folder.name for folder in folders_in(root)]
     require(
         listed and (names or not _find(root, "train")),
@@ -36,17 +39,17 @@ def _holds(split: Path | None) -> bool:
 
 
 def _splits(folder: Path, setting: str) -> dict[str, Path]:
-    require(folder.is_dir(), f"{folder} is no folder. Check {setting}.")
-    paths = {split: path for split in _SPLITS if (path := _find(folder, split))}
+    require(folder.is_dir(), f"{folder} is not a folder. Check {setting}.")
+    paths = {split: path for split in _SPLITS if (path := _find(folder, split, warn=True))}
     require(
         "train" in paths,
-        f"{folder} has no train data. Add train.csv, .tsv, .json or .jsonl, or a folder train of "
-        f"images. If it is no task, list the tasks in {setting}.",
+        f"{folder} has no train data. Add train.csv, .tsv, .xlsx, .json or .jsonl, or a folder "
+        f"train of images. If it is not a task, list the tasks in {setting}.",
     )
     return paths
 
 
-def _find(folder: Path, split: str) -> Path | None:
+def _find(folder: Path, split: str, *, warn: bool = False) -> Path | None:
     found = [
         path
         for path in sorted(folder.iterdir())
@@ -54,5 +57,11 @@ def _find(folder: Path, split: str) -> Path | None:
         in _SPLITS[split]
         and (path.is_dir() or formats.suffix(path) in formats.JSON_LINES + formats.TABLES)
     ]
+    workbooks = formats.WORKBOOKS + formats.UNREAD_WORKBOOKS
+    exported = [path for path in found if formats.suffix(path) not in workbooks]
+    if len(exported) == 1 < len(found):  # People keep a workbook beside what they saved from it.
+        if warn:
+            logger.warning("Left out: the workbook beside %s, which is read instead", exported[0])
+        found = exported
     require(len(found) < 2, f"{' and '.join(map(str, found))} could be the {split} data. Keep one.")
     return found[0] if found else None
