@@ -10,6 +10,7 @@ from lljax.fingerprint import digest
 
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 1_000_000  # In one document.
+MAX_DEPTH = 32  # Of its metadata. Far deeper, it could be stored but not sent with a hit.
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,14 @@ class CorpusSource(Protocol):
     def load(self) -> Corpora:
         """Reads and checks all corpora. Raises `UserError` on bad input."""
         ...
+
+
+def is_deeper(value: Any, levels: int) -> bool:
+    """Whether its lists and mappings are nested more than `levels` deep."""
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    members = value.values() if isinstance(value, Mapping) else value
+    return not levels or any(is_deeper(each, levels - 1) for each in members)
 
 
 def check_length(id_: str, characters: int) -> None:

@@ -10,16 +10,22 @@ from etils import epath
 
 from lljax.data import formats
 from lljax.data.corpus import Document
+from lljax.data.readers import worker
+from lljax.data.readers.text import MAX_FILE_BYTES, MAX_MARKUP_BYTES, check_size, read_bytes
 from lljax.errors import UserError, reason, require
 
 NOTES = (".txt", ".text", ".md", ".markdown")
-# The module that reads each ending. Its `read(path)` gives a document with no id.
+# The module that reads each ending. Its `read(data, path)` gives a document with no id.
 KINDS = dict.fromkeys(NOTES, "markdown") | {
     ".rst": "rst",
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     ".pdf": "pdf",
     ".docx": "word",
 }
+VERSION = 2  # Goes up when a file that has not changed may give another document.
+
+_PACKED = (".pdf", ".docx")  # A small file may unpack to any size.
+_SMALL_BYTES = 32 << 10  # So little text cannot cost much, whatever it holds.
 
 
 def read_file(path: epath.PathLike, id: str) -> Document | None:
@@ -29,19 +35,37 @@ def read_file(path: epath.PathLike, id: str) -> Document | None:
     """
     path, kind = Path(path), formats.suffix(path)
     require(kind in KINDS, f"Cannot read {path}: its name should end in {', '.join(KINDS)}.")
+    try:
+        is_file = stat.S_ISREG(os.stat(path).st_mode)
+        require(is_file, f"Cannot read {path}: it is not an ordinary file.")
+        data = read_bytes(path, MAX_FILE_BYTES if kind in _PACKED else MAX_MARKUP_BYTES)
+    except OSError as error:
+        problem = f"{error.strerror or reason(error)}. Check the path and its permissions."
+        raise UserError(f"Cannot read {path}: {problem}") from error
+    if not data:
+        return None
+    if kind in _PACKED or len(data) > _SMALL_BYTES:
+        # A sound PDF's drawings take time in proportion to its size, and add no text.
+        seconds = worker.SECONDS + (2 * len(data) / 2**20 if kind == ".pdf" else 0)
+        document = worker.run(_parse, data, path, seconds)
+    else:
+        document = _parse(data, path)
+    if not document.text:
+        return None
+    document = replace(document, id=id, title=document.title or Path(id.removesuffix(".gz")).stem)
+    check_size(path, len(document.content))
+    return document
+
+
+def _parse(data: bytes, path: Path) -> Document:
+    kind = formats.suffix(path)
     reader = importlib.import_module(f"{__name__}.{KINDS[kind]}")
     try:
-        status = os.stat(path)
-        require(stat.S_ISREG(status.st_mode), f"Cannot read {path}: it is not an ordinary file.")
-        document = reader.read(path) if status.st_size else None
-    except UserError:
+        return reader.read(data, path)
+    except (UserError, MemoryError):
         raise
+    except RecursionError:
+        raise UserError(f"Cannot read {path}: it is nested too deeply. Flatten it.") from None
     except Exception as error:  # The libraries meet a damaged file with errors of every class.
-        if isinstance(error, OSError) and error.strerror:
-            problem = f"{error.strerror}. Check the path and its permissions."
-        else:
-            problem = f"it is damaged, or is no {kind} file ({reason(error)}). Save it again."
+        problem = f"it is damaged, or is not a {kind} file ({reason(error)}). Save it again."
         raise UserError(f"Cannot read {path}: {problem}") from error
-    if not (document and document.text):
-        return None
-    return replace(document, id=id, title=document.title or Path(id.removesuffix(".gz")).stem)

@@ -1,54 +1,86 @@
 """The fields above a note: YAML between dashes, or TOML between plus signs."""
 
 import contextlib
-import itertools
+import functools
 import re
 import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from lljax.data.corpus import MAX_DEPTH, is_deeper
+from lljax.errors import UserError, require
+
 _FENCED = re.compile(r"(---|\+\+\+)[ \t]*\n((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|$)(?:[ \t]*\n)*")
-_ENTRY = re.compile(r"^(\w[\w .-]*?) *[:=](.*(?:\n[ \t-].*)*)", re.MULTILINE)
-_MAX_VALUES = 10_000  # YAML's aliases can make a few lines stand for billions.
+_ENTRY = re.compile(r"^(\w[\w .-]*+)[:=](.*(?:\n[ \t-].*)*)", re.MULTILINE)
+_ALIASED = 50_000  # The characters that YAML's aliases may add. A few lines can stand for billions.
 _FAULTS = (ValueError, yaml.YAMLError, RecursionError)
 
 
-def split(text: str) -> tuple[dict[str, Any], int]:
+def split(text: str, path: Path) -> tuple[dict[str, Any], int]:
     """The fields, and the offset of the first line after them."""
     if not (found := _FENCED.match(text)):
         return {}, 0
-    parse, matter = tomllib.loads if found[1] == "+++" else _yaml, found[2]
-    with contextlib.suppress(*_FAULTS):
-        return parse(matter), found.end()
-    # People write "title: Tea: green", and templates put their tags in other fields.
+    matter = found[2]
+    parse = tomllib.loads if found[1] == "+++" else _Yaml(path, _ALIASED).parse
+    try:
+        fields = parse(matter)
+    except _FAULTS:
+        fields = _entry_by_entry(matter, parse)
+    require(
+        not is_deeper(fields, MAX_DEPTH),
+        f"The front matter of {path} is nested more than {MAX_DEPTH} deep. Flatten it.",
+    )
+    return fields, found.end()
+
+
+def _entry_by_entry(matter: str, parse: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+    """People write "title: Tea: green", and templates put their tags in other fields."""
     is_prose = matter.startswith("\n") and not _ENTRY.match(matter.lstrip())  # Between two rules.
     fields: dict[str, Any] = {}
     for entry in () if is_prose else _ENTRY.finditer(matter):
         try:
             fields |= parse(entry[0])
         except _FAULTS:
-            fields[entry[1]] = re.sub(r"^([\"'])(.*)\1$", r"\2", " ".join(entry[2].split()))
-    return fields, found.end()
+            value = " ".join(entry[2].split())
+            fields[entry[1].rstrip()] = re.sub(r"^([\"'])(.*)\1$", r"\2", value)
+    return fields
 
 
-def _yaml(matter: str) -> dict[str, Any]:
-    count = itertools.count()
+@dataclass
+class _Yaml:
+    path: Path
+    room: int  # How many more characters aliases may repeat.
 
-    def value(node: yaml.Node) -> Any:
-        if next(count) > _MAX_VALUES:
-            raise ValueError("too many values")
-        if isinstance(node, yaml.SequenceNode):
-            return [*map(value, node.value)]
+    def parse(self, matter: str) -> dict[str, Any]:
+        if not isinstance(root := yaml.compose(matter, yaml.SafeLoader), yaml.MappingNode):
+            raise ValueError("no fields")
+        return self._value(root, (), set())
+
+    def _value(self, node: yaml.Node, above: tuple[yaml.Node, ...], seen: set[yaml.Node]) -> Any:
+        if node in above:
+            raise ValueError("a value that holds itself")
+        if node in seen:
+            self.room -= 1 + len(node.value)
+        if self.room < 0:
+            raise UserError(
+                f"The aliases (*name) in the front matter of {self.path} repeat more than "
+                f"{_ALIASED:,} characters. Remove them."
+            )
+        seen.add(node)
         if isinstance(node, yaml.ScalarNode):
             return _scalar(node)
+        value = functools.partial(self._value, above=(*above, node), seen=seen)
+        if isinstance(node, yaml.SequenceNode):
+            return [*map(value, node.value)]
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
             raise ValueError("a template's {{ tag }}")
+        for key, _ in node.value:
+            value(key)  # It counts too, but stays as it is written.
         return {key.value: value(item) for key, item in node.value}
-
-    if not isinstance(root := yaml.compose(matter, yaml.SafeLoader), yaml.MappingNode):
-        raise ValueError("no fields")
-    return value(root)
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
@@ -59,4 +91,5 @@ def _scalar(node: yaml.ScalarNode) -> Any:
             value = yaml.safe_load(node.value)
             if kind in ("null", "timestamp") or str(value).lower() == node.value.lower():
                 return value
-    return node.value
+    # JSON writes an emoji as two escapes, and PyYAML leaves them apart.
+    return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

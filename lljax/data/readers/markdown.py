@@ -1,5 +1,6 @@
 """Markdown and plain text, which keep their own lines."""
 
+import re
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -8,14 +9,15 @@ from lljax.data import formats
 from lljax.data.corpus import Document, Layout
 from lljax.data.readers import front_matter
 from lljax.data.readers.text import Heading, line_starts, own_lines, title_among
+from lljax.errors import require
 
 _BLOCKS = MarkdownIt().enable("table").disable("inline")  # Only headings need more.
 _INLINE = MarkdownIt()
 
 
-def read(path: Path) -> Document:
-    text, first_line = own_lines(path)
-    fields, start = front_matter.split(text)
+def read(data: bytes, path: Path) -> Document:
+    text, first_line = own_lines(data, path)
+    fields, start = front_matter.split(text, path)
     headings = _headings(text, start)
     # In plain text, a line may open with # for many reasons.
     if formats.suffix(path) in formats.TEXT and headings and headings[0][0] != start:
@@ -23,6 +25,10 @@ def read(path: Path) -> Document:
     key = next((key for key in fields if key.lower() == "title"), "title")
     body = start if fields and start < len(text) else 0
     given = "" if isinstance(fields.get(key), list | dict | None) else str(fields.pop(key))
+    require(
+        not re.search(r"[\ud800-\udfff]", given),
+        f"The title of {path} has half of a surrogate pair (\\ud800 to \\udfff). Remove it.",
+    )
     title = " ".join(given.split()) or title_among(headings, start)
     layout = Layout(tuple(headings), (), first_line + text.count("\n", 0, body), body)
     return Document("", title, text, formats.filled(fields), layout)

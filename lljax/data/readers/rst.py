@@ -14,8 +14,8 @@ _SPHINX_ROLE = re.compile(r":[\w:.+-]+:`[~!]?([^`]*?)(?: <[^`]*>)?`")
 _LONGEST_LINE = 2000  # Docutils is slow on long lines, and gives up on a file with a very long one.
 
 
-def read(path: Path) -> Document:
-    text, first_line = own_lines(path)
+def read(data: bytes, path: Path) -> Document:
+    text, first_line = own_lines(data, path)
     # Python ends a line at more characters than an editor does.
     lines = [" ".join(line[:_LONGEST_LINE].splitlines()).rstrip() for line in text.split("\n")]
     tree, starts, headings = _parse(path, lines), line_starts(text), list[Heading]()

@@ -2,14 +2,17 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from etils import epath
 
 from lljax.data import formats
 from lljax.data.corpus import MAX_CHARACTERS, Document, Layout
-from lljax.errors import UserError
+from lljax.data.readers import notation
+from lljax.errors import UserError, require
 
 Heading = tuple[int, int, str]  # As in `Layout`.
 Paragraph = tuple[str, int]  # Its text, and its level if it is a heading, or else 0.
@@ -18,6 +21,21 @@ MAX_FILE_BYTES = 256 << 20
 MAX_MARKUP_BYTES = 64 << 20  # Its tree takes many times as much memory.
 # Control characters, soft hyphens and spaces of no width, which would cut a word in two.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\ufeff\ufffe\uffff]")
+_LIGATURE = re.compile("[\ufb00-\ufb06]")
+# What follows the type in a long `data:` address. Some programs wrap it over many lines.
+_PASTED = re.compile(
+    r"(data:[\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=.-]{1,80}){0,4}?"
+    r"(?:;base64,(?=[\w+/=%\s-]{100})[\w+/=%-]*+(?:[ \t]*\n[ \t]*[\w+/=%]{60,}+)*+"
+    r"(?:\s*+[\w+/=%]++(?=\s*+[)\"'>]))?|,(?=[^\s\">]{100})(?:[^\s\">()]|\([^\s\">()]*+\))++)",
+    re.ASCII | re.IGNORECASE,
+)
+_WIDEST_SPAN = 1000  # As in browsers.
+_LONGEST_REPEATED = 200  # Characters of a merged cell.
+
+
+class Cell(NamedTuple):
+    text: str
+    columns: int = 1
 
 
 def check_bytes(path: Path, size: int, limit: int) -> None:
@@ -34,17 +52,27 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def check_size(path: Path, characters: int) -> None:
-    if characters > MAX_CHARACTERS:
-        raise UserError(f"{path} has more than {MAX_CHARACTERS:,} characters. Split it into parts.")
+    check_count(path, characters, MAX_CHARACTERS, "characters")
 
 
-def own_lines(path: Path) -> tuple[str, int]:
-    """A text file without the space around it, and the number of the line at which that starts."""
-    lines, length = [], 0
-    for line in formats.read_lines(epath.Path(path)):
-        lines.append(line.rstrip("\r\n"))
-        check_size(path, length := length + len(line))
-    text = "\n".join(lines)
+def check_count(path: Path, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise UserError(f"{path} has more than {limit:,} {what}. Split it into parts.")
+
+
+def own_lines(data: bytes, path: Path) -> tuple[str, int]:
+    """A text file without the space around it, and the number of the line at which that starts.
+
+    Pasted pictures are left out, but their line ends stay.
+    """
+    text = formats.decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\n\ufeff", "\n")  # Where two files were joined.
+    require(
+        "\0" not in text[:1000],
+        f"{path} is binary, or is UTF-16 with no byte-order mark. Save it as UTF-8.",
+    )
+    text = _PASTED.sub(lambda found: found[1] + "\n" * found[0].count("\n"), text)
+    check_size(path, len(text))
     return text.strip(), 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
 
 
@@ -61,15 +89,33 @@ def title_among(headings: Sequence[Heading], start: int = 0) -> str:
 
 
 def tidy(text: str) -> str:
-    return _UNSEEN.sub("", text).replace("\xa0", " ").strip()
+    text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return notation.written_out(_UNSEEN.sub("", text).replace("\xa0", " ")).strip()
 
 
 def one_line(text: str) -> str:
     return tidy(" ".join(text.split()))
 
 
-def table_row(cells: Iterable[str]) -> Paragraph:
-    return " | ".join(filter(None, map(one_line, cells))), 0
+def table_row(cells: Iterable[Cell]) -> Paragraph:
+    """An empty cell keeps its place, so that each value stands in its own column."""
+    texts = []
+    for cell in cells:
+        texts += [one_line(cell.text)] + [""] * (cell.columns - 1)
+    while texts and not texts[-1]:
+        texts.pop()
+    return "|".join(f" {text} " if text else " " for text in texts).strip(), 0
+
+
+def span(value: str | None) -> int:
+    """How many columns or rows a cell says that it covers, or 0 if it does not say."""
+    found = re.match(r"\s*(\d{1,9})", value or "")
+    return min(int(found[1]), _WIDEST_SPAN) if found else 0
+
+
+def repeated(cell: Cell) -> Cell:
+    """A merged cell in its later rows, each of which may be found without the first."""
+    return cell if len(cell.text) <= _LONGEST_REPEATED else cell._replace(text="")
 
 
 def joined(path: Path, paragraphs: Iterable[Paragraph], title: str) -> Document:

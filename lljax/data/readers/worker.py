@@ -1,0 +1,123 @@
+"""A second process, which parses a file within limits on memory and processor time.
+
+A small file can make a parser take all memory, and PDFium then aborts its process. The worker
+starts with the first file that needs it, serves every later one, and ends with its parent.
+"""
+
+import atexit
+import contextlib
+import logging.handlers
+import os
+import pickle
+import queue
+import resource
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lljax.errors import TransientError, UserError
+
+_T = TypeVar("_T")
+
+SECONDS = 10.0  # Of processor time, so that a busy machine refuses no more than an idle one.
+_MEMORY_BYTES = 1 << 30  # Besides a few copies of the file.
+_COMMAND = f"import {__name__} as worker; worker.serve()"
+
+_lock = threading.Lock()
+_workers: dict[int, subprocess.Popen[bytes]] = {}  # By the parent's pid: a fork starts its own.
+
+
+def run(parse: Callable[[bytes, Path], _T], data: bytes, path: Path, seconds: float) -> _T:
+    """Calls `parse(data, path)` in the worker, and passes on its warnings and its error."""
+    with _lock:
+        try:
+            process = _running()
+            try:
+                assert process.stdin and process.stdout
+                pickle.dump((parse, data, path, seconds), process.stdin)
+                process.stdin.flush()
+                result, records = pickle.load(process.stdout)
+            except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+                if process.wait() == -signal.SIGPROF:
+                    problem = f"it takes more than {seconds:.0f} seconds to parse"
+                else:
+                    problem = "it unpacks to more than the parser has memory for, or is damaged"
+                raise UserError(
+                    f"Cannot read {path}: {problem}. Split it into parts, or save it again."
+                ) from None
+        except BaseException:  # After Ctrl-C, the next file would get this one's answer.
+            _stop()
+            raise
+    for record in records:
+        if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
+            logger.handle(record)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _running() -> subprocess.Popen[bytes]:
+    if (process := _workers.get(os.getpid())) and process.poll() is None:
+        return process
+    _stop()
+    # NumPy is imported on the way, and each of its threads would reserve memory.
+    settings = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    process = _workers[os.getpid()] = subprocess.Popen(
+        [sys.executable, "-P", "-c", _COMMAND],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | settings,
+    )
+    assert process.stdout
+    if b"ready\n" not in process.stdout:  # No file is at fault.
+        raise TransientError(
+            f"The process that parses documents could not start (status {process.wait()}). "
+            "Free some memory, and run the same command again."
+        )
+    return process
+
+
+@atexit.register
+def _stop() -> None:
+    if process := _workers.pop(os.getpid(), None):
+        with contextlib.suppress(BrokenPipeError), process:
+            process.kill()
+        process.wait()
+
+
+def serve() -> None:
+    """The worker's loop. Running out of time or memory ends the process."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # The parent decides what these end.
+        signal.signal(number, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    answers, log = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[logging.LogRecord]()
+    os.dup2(2, 1)  # What a library prints must not pass for an answer.
+    logging.getLogger("lljax").addHandler(logging.handlers.QueueHandler(log))
+    answer = b"ready\n"
+    while True:
+        answers.write(answer)
+        answers.flush()
+        result = _call(*pickle.load(sys.stdin.buffer))
+        answer = pickle.dumps((result, [log.get() for _ in range(log.qsize())]))
+
+
+def _call(parse: Callable[[bytes, Path], Any], data: bytes, path: Path, seconds: float) -> Any:
+    _limit_memory(_MEMORY_BYTES + 3 * len(data))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return parse(data, path)
+    except (UserError, ImportError) as error:
+        return error
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _limit_memory(size: int) -> None:
+    hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+    with contextlib.suppress(ValueError):  # A lower limit is in force, or this is macOS.
+        resource.setrlimit(resource.RLIMIT_AS, (size, hard))
