@@ -12,6 +12,7 @@ from pathlib import Path
 from etils import epath
 
 from lljax.errors import TransientError, UserError, reason, require, retry
+from lljax.models.revisions import split_revision
 from lljax.store import buckets, reading
 
 # By name, since the hub's HTTP library changes with its version.
@@ -30,7 +31,10 @@ def as_path(name: epath.PathLike) -> epath.Path:
 
 
 def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
-    """A local folder with those files of the folder or hub model `name` that match `patterns`."""
+    """A local folder with those files of the folder or hub model `name` that match `patterns`.
+
+    A hub model's name may end in `@REVISION`.
+    """
     if "://" in (name := os.fspath(name)):
         with reading(name):
             require(as_path(name).is_dir(), f"{name} is no folder. Check {setting}.")
@@ -44,7 +48,10 @@ def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
 def _download(name: str, patterns: tuple[str, ...], setting: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    download = functools.partial(snapshot_download, name, allow_patterns=list(patterns))
+    repository, revision = split_revision(name)
+    download = functools.partial(
+        snapshot_download, repository, revision=revision, allow_patterns=list(patterns)
+    )
     try:
         return Path(retry(f"download {name!r} from the Hugging Face hub", download, _is_transient))
     except TransientError:
@@ -61,9 +68,9 @@ def copy_here(folder: epath.Path, patterns: Sequence[str]) -> Path:
     """Copies the matching files to a local folder, which lasts as long as this process."""
     local = Path(tempfile.mkdtemp(prefix="lljax-model-"))
     atexit.register(shutil.rmtree, local, ignore_errors=True)
-    for pattern in patterns:
-        for file in folder.glob(pattern):
-            file.copy(local / file.name)
+    for file in {file for pattern in patterns for file in folder.glob(pattern)}:
+        (copy := local / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+        file.copy(copy)
     return local
 
 

@@ -150,14 +150,25 @@ def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> Pret
     return PretrainedBert(name, replace(config, dtype=dtype), load_params, tokenizer, head)
 
 
+def require_bert(model: str, folder: Path, example: str = "google-bert/bert-base-uncased") -> str:
+    """Returns the kind of BERT that config.json declares, and refuses any other architecture."""
+    with weights.settings_of(folder) as settings:
+        kind = settings.get("model_type", "")
+    require(
+        kind in BERT_KINDS,
+        f"{model} has the architecture {kind!r}, which lljax does not support here. "
+        f"Use a BERT, DistilBERT or RoBERTa, such as {example}.",
+    )
+    return kind
+
+
 def inspect_bert(model: str, folder: Path) -> tuple[str, BertConfig, weights.Names]:
     """The kind and shape of the BERT in `folder`, and its tensors, which are checked to fit."""
+    kind = require_bert(model, folder)
     with weights.settings_of(folder, _ASSUMED) as settings:
-        kind = settings.get("model_type", "")
-    require(kind in BERT_KINDS, f"The model in {folder} is a {kind!r}, not a BERT.")
-    if kind == "distilbert":
-        settings = {_DISTILBERT_SETTINGS.get(key, key): value for key, value in settings.items()}
-        settings["type_vocab_size"] = 0
+        if kind == "distilbert":
+            settings = {_DISTILBERT_SETTINGS.get(key, key): each for key, each in settings.items()}
+            settings["type_vocab_size"] = 0
     pad = settings.get("pad_token_id", int(kind == "roberta"))
     unused = pad + 1 if kind == "roberta" else 0
     config = BertConfig(**weights.renamed(settings, _CONFIG_NAMES), pad=pad, first_position=unused)

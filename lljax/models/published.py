@@ -8,6 +8,7 @@ import numpy as np
 
 from lljax.models.bert import BertConfig
 from lljax.models.resnet import ResNetConfig
+from lljax.models.revisions import split_revision
 from lljax.models.t5_layers import T5Config
 
 # Size -> (width, heads, head_dim, mlp_dim, layers in each stack), as in T5X's example configs.
@@ -58,8 +59,10 @@ STAND_INS: dict[str, Any] = {f"shape:{name}": each for name, each in (PUBLISHED 
 
 def stand_in(model: Any) -> Any:
     """The name of what has the model's shape and needs no files, or else the model itself."""
-    is_published = isinstance(model, str) and f"shape:{model}" in STAND_INS
-    return f"shape:{model}" if is_published and not os.path.isdir(model) else model
+    if not isinstance(model, str) or os.path.isdir(model):
+        return model
+    name = f"shape:{split_revision(model)[0]}"
+    return name if name in STAND_INS else model
 
 
 def zeros(shapes: Any) -> Any:

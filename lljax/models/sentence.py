@@ -21,18 +21,25 @@ from lljax.models.bert import BertConfig, BertLayer, bind_bert
 from lljax.models.binding import bind
 from lljax.models.dropout import Dropout
 from lljax.models.files import fetch
-from lljax.models.pretrained_bert import inspect_bert
+from lljax.models.pretrained_bert import inspect_bert, require_bert
+from lljax.models.prompts import SETTINGS_FILE, read_prompts, say_how_to_give_prompts
 from lljax.models.t5_layers import MASKED
 from lljax.models.trees import Params
+from lljax.packaged import SENTENCE_ENCODER
 from lljax.store import reading
 
 PAD = -1  # No vocabulary has it, whereas config.json's may be another token to the tokenizer.
+_POOLING_FILES = "*Pooling/config.json"
 FILES = (
     *("config.json", weights.ONE_FILE, "tokenizer.json", "tokenizer_config.json", "modules.json"),
-    *("sentence_bert_config.json", "config_sentence_transformers.json", "*Pooling/config.json"),
+    *("sentence_bert_config.json", SETTINGS_FILE, _POOLING_FILES),
 )
 _POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
-_E5_PROMPTS = {"query": "query: ", "passage": "passage: "}  # Only its model card gives them.
+# Settings that change what sentence-transformers computes, and that we do not follow.
+_UNSUPPORTED = {
+    SETTINGS_FILE: ("truncate_dim",),
+    "sentence_bert_config.json": ("query_length", "document_length", "processing_kwargs"),
+}
 _BATCH_TOKENS = 512  # On a CPU, more would only outgrow the caches.
 _THREADS = min(os.cpu_count() or 1, 8)
 _ROUNDING, _FEW, _MANY = 16, 4, 256
@@ -52,6 +59,8 @@ class SentenceEncoder:
         normalizes: Whether its vectors have unit length.
         query_prompt: Put before a query.
         document_prompt: Put before a document.
+        default_prompt: Put before a text that is neither, such as one to classify.
+        similarity: How its vectors are meant to be compared, such as "cosine" or "dot".
     """
 
     folder: Path
@@ -63,6 +72,14 @@ class SentenceEncoder:
     normalizes: bool
     query_prompt: str
     document_prompt: str
+    default_prompt: str
+    similarity: str
+
+    @property
+    def ranks_by_cosine(self) -> bool:
+        """Whether cosines order documents as its own similarity does."""
+        same_on_unit_vectors = self.similarity in ("dot", "dot_product", "euclidean")
+        return self.similarity == "cosine" or (self.normalizes and same_on_unit_vectors)
 
     @functools.cached_property
     def params(self) -> Params:
@@ -105,17 +122,23 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
     """Loads a BERT or RoBERTa with the pooling, normalising, prompts and length of its files.
 
     Args:
-        name: A hub model, or a folder that sentence-transformers saved.
+        name: A hub model, perhaps with `@REVISION`, or a folder that sentence-transformers saved.
 
     Example:
         encoder = load_sentence_encoder("sentence-transformers/all-MiniLM-L6-v2")
         encoder.encode(["How hot should the water be?"], encoder.query_prompt)
     """
-    folder = fetch(name, FILES, "model")
+    require_bert(name, fetch(name, ["config.json"], "model"), SENTENCE_ENCODER)
+    encoder = read_sentence_encoder(fetch(name, FILES, "model"), name)
+    _refuse_unsupported_settings(name, encoder)
+    if not (encoder.query_prompt or encoder.document_prompt):
+        say_how_to_give_prompts(name)
+    return encoder
 
-    def settings(file: str) -> Any:
-        return json.loads((folder / file).read_bytes()) if (folder / file).exists() else {}
 
+def read_sentence_encoder(folder: Path, name: str | None = None) -> SentenceEncoder:
+    """Reads the copy that an index or a classifier keeps, without judging its settings anew."""
+    name, settings = name or str(folder), functools.partial(_settings, folder)
     with reading(f"the sentence encoder {name}"):
         paths = {each["type"].split(".")[-1]: each["path"] for each in settings("modules.json")}
         require(
@@ -126,10 +149,9 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
         _, config, names = inspect_bert(name, folder)
         own = settings("sentence_bert_config.json")
         length = own.get("max_seq_length") or settings("tokenizer_config.json")["model_max_length"]
-        prompts = settings("config_sentence_transformers.json").get("prompts") or {}
-        if not any(prompts.values()) and "e5" in Path(name).name.lower().split("-"):
-            prompts = _E5_PROMPTS
-        pooling = _pooling(name, settings(f"{paths['Pooling']}/config.json"), any(prompts.values()))
+        prompts = read_prompts(name, folder, names, settings(SETTINGS_FILE))
+        similarity = settings(SETTINGS_FILE).get("similarity_fn_name") or "cosine"
+        pooling = _pooling(name, settings(f"{paths['Pooling']}/config.json"))
         tokenizer = read_tokenizer(folder, own.get("do_lower_case", False))
     return SentenceEncoder(
         folder,
@@ -139,8 +161,10 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
         min(length, config.max_length),
         pooling,
         "Normalize" in paths,
-        prompts.get("query", ""),
-        next(filter(None, map(prompts.get, ("document", "passage", "corpus"))), ""),
+        prompts.query,
+        prompts.document,
+        prompts.default,
+        similarity,
     )
 
 
@@ -244,12 +268,39 @@ def _pool(pooling: str, normalizes: bool, states: jax.Array, tokens: jax.Array) 
     return vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True) if normalizes else vectors
 
 
-def _pooling(name: str, settings: dict[str, Any], has_prompts: bool) -> str:
+def _refuse_unsupported_settings(name: str, encoder: SentenceEncoder) -> None:
+    for file, keys in _UNSUPPORTED.items():
+        used = [key for key in keys if _settings(encoder.folder, file).get(key)]
+        require(
+            not used,
+            f"The {file} of {name} sets {' and '.join(used)}, which lljax does not support. Use "
+            "another model, or a copy of this one without that setting.",
+        )
+    settings = _settings(encoder.folder, SETTINGS_FILE)
+    default = settings.get("default_prompt_name")
+    require(
+        not default or default in {"query", "document", *(settings.get("prompts") or ())},
+        f"The {SETTINGS_FILE} of {name} has the default_prompt_name {default!r}, but no such "
+        "prompt. Add it to the prompts, or set the name to null.",
+    )
+    poolings = (json.loads(file.read_bytes()) for file in encoder.folder.glob(_POOLING_FILES))
+    require(
+        all(each.get("include_prompt", True) for each in poolings)
+        or not (encoder.query_prompt or encoder.document_prompt),
+        f"{name} leaves its prompt out of its pooling. Use a model that pools all tokens.",
+    )
+
+
+def _settings(folder: Path, file: str) -> Any:
+    return json.loads((folder / file).read_bytes()) if (folder / file).exists() else {}
+
+
+def _pooling(name: str, settings: dict[str, Any]) -> str:
     flags = (key.removeprefix("pooling_mode_") for key, on in settings.items() if on is True)
     modes = [_POOLINGS.get(flag, flag) for flag in flags if flag != "include_prompt"]
     mode = settings.get("pooling_mode") or " and ".join(modes)
     require(
-        mode in _POOLINGS.values() and (settings.get("include_prompt", True) or not has_prompts),
+        mode in _POOLINGS.values(),
         f"{name} pools by {mode}. Use a model that pools all tokens by cls, mean or max.",
     )
     return mode

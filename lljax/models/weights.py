@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 from lljax.errors import UserError, require
 from lljax.models.files import as_path
+from lljax.models.revisions import split_revision
 from lljax.models.trees import Params
 from lljax.store import reading
 
@@ -71,8 +72,9 @@ def require_weights(name: str, folder: Path, pattern: str = ONE_FILE) -> None:
         local = as_path(name).name
         steps.append(shlex.join(["gcloud", "storage", "cp", "--recursive", name.rstrip("/"), "."]))
     else:
-        local = Path(name).name
-        steps.append(shlex.join(["hf", "download", name, "--local-dir", local]))
+        repository, revision = split_revision(name)
+        local, which = Path(repository).name, ["--revision", revision] if revision else []
+        steps.append(shlex.join(["hf", "download", repository, *which, "--local-dir", local]))
     steps.append(shlex.join(["python", "-c", _CONVERT, local]))
     raise UserError(
         f"{name} has no {pattern}, and pytorch_model.bin is not read, since a pickle can run code. "

@@ -67,7 +67,7 @@ def test_dropout_follows_the_example_and_not_its_row(off):
 @pytest.mark.parametrize(
     ("change", "missing", "message"),
     [
-        ({"model_type": "t5"}, None, "not a BERT"),
+        ({"model_type": "t5"}, None, "architecture 't5'.* Use a BERT"),
         ({"hidden_act": "relu"}, None, "hidden_act of 'relu'"),
         ({"num_hidden_layers": 3}, None, "encoder.layer.2"),
         ({"num_hidden_layers": 1}, None, r"leaves over bert\.encoder\.layer\.1\."),

@@ -3,13 +3,14 @@
 import functools
 import http.server
 import json
+import re
 import threading
 from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 
-from lljax import errors
+from lljax import errors, packaged
 from lljax.errors import UserError
 from lljax.models import files, load_t5, t5x
 
@@ -25,10 +26,11 @@ def _no_pauses(monkeypatch):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Has one empty model, and first fails with each status in `faults`."""
-    state = SimpleNamespace(faults=[])
+    state = SimpleNamespace(faults=[], asked=[])
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
+            state.asked.append(self.path)
             status = state.faults.pop(0) if state.faults else 200
             if status != HANG_UP:
                 found = [] if "/tree/" in self.path else {"id": "ann/t5", "sha": "a" * 40}
@@ -61,6 +63,26 @@ def test_an_unknown_model_is_the_users_mistake_at_once(hub, status):
     with pytest.raises(UserError, match="Check MODEL"):
         files.fetch("ann/t5", ["config.json"])
     assert hub.faults == [status]
+
+
+def test_a_name_can_choose_a_revision(hub):
+    assert files.fetch(f"ann/t5@{'b' * 40}", ["config.json"]).name == "b" * 40
+    assert files.fetch("ann/t5@v1.0", ["config.json"]).name == "a" * 40
+    assert any("/ann/t5/revision/v1.0" in path for path in hub.asked)
+
+
+def test_the_default_models_do_not_follow_the_hubs_newest_revision(hub):
+    from lljax.index import Settings, searching
+
+    names = {packaged.SENTENCE_ENCODER, packaged.IMAGE_ENCODER, searching.RERANKER}
+    names.add(Settings().generator)
+    for config in packaged.names():
+        text = (packaged.PACKAGED / config).read_text("utf-8")
+        names.update(re.findall(r"^(?:\w*MODEL|\w+\.model) = '([\w-]+/[\w.-]+)'", text, re.M))
+    assert len(names) > 12
+    unpinned = {name for name in names if files.fetch(name, ["config.json"]).name == "a" * 40}
+    assert unpinned == {"google-t5/t5-3b"}  # Only an overlay names it, and it has not been read.
+    assert files.fetch(f"{packaged.SENTENCE_ENCODER}@main", ["config.json"]).name == "a" * 40
 
 
 def test_a_fault_is_not_blamed_on_the_tokenizer(hub):

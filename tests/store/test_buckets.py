@@ -47,10 +47,12 @@ assert "tensorflow" not in sys.modules
 """
 
 MODELS = """
+import sys
 from pathlib import Path
 import numpy as np
 from lljax import store
 from lljax.models import load_t5, saving
+from lljax.models.sentence import load_sentence_encoder
 from lljax.training import artifacts
 
 t5 = load_t5("random:tiny")
@@ -60,6 +62,10 @@ for format in ("huggingface", "t5x"):
     artifacts.copy(store.resolve(format), store.resolve("gs://bucket/first"))
     artifacts.copy(store.resolve("gs://bucket/first"), store.resolve("gs://bucket/model"))
     np.testing.assert_equal(load_t5("gs://bucket/model").load_params(), params)
+
+artifacts.copy(store.resolve(sys.argv[1]), store.resolve("gs://bucket/encoder"))
+here, there = (load_sentence_encoder(name) for name in (sys.argv[1], "gs://bucket/encoder"))
+np.testing.assert_array_equal(there.encode(["tea"]), here.encode(["tea"]))
 """
 
 FIT = f"""
@@ -113,8 +119,8 @@ def test_files_arrays_and_errors(gcs, start):
     assert not any(faults.values())
 
 
-def test_models_are_copied_and_read_in_both_formats(gcs, start):
-    finish(start("-c", MODELS))
+def test_models_are_copied_and_read_in_both_formats_and_with_subfolders(gcs, start, tiny_encoder):
+    finish(start("-c", MODELS, tiny_encoder))
     assert "model/checkpoint_0/checkpoint" in gcs.objects and "model/config.json" not in gcs.objects
 
 
