@@ -1,13 +1,13 @@
-"""How long does Natural Questions take to download and prepare, and how much disk does it need?
+"""How much CPU time, memory and disk does Natural Questions take to prepare from the hub?
 
-A local server repeats real records to the size of a published train shard and of a dev shard, each
-record under a new title. One process reads them. It is killed halfway through the second, and
-started again. Its CPU time and its disk are then scaled to the release's 55 shards.
+A local stand-in for the hub repeats real records to the length of a train shard and of a validation
+shard, each record under a new title. One process reads them. It is killed in the second, and
+started again. Its CPU time and its disk are then scaled to the whole data set. Repeated pages
+compress far better than real ones, so the bytes that are fetched say nothing, and are not given.
 """
 
 import argparse
 import gzip
-import http.server
 import itertools
 import json
 import logging
@@ -17,70 +17,51 @@ import resource
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-# The mean sizes in TFDS's list of checksums, and how many of each there are.
-SHARDS = {"nq-train-00.jsonl.gz": (880_000_000, 50), "nq-dev-00.jsonl.gz": (213_600_000, 5)}
-TRAIN, DEV = SHARDS
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "data"))
+import hub_stand_in
+
+SPLITS = {"train": (307_373, 287), "validation": (7_830, 7)}  # Records, and shards on the hub.
+TRAIN, VALIDATION = (hub_stand_in.shard_names(split, 1)[0] for split in SPLITS)
+READERS = 16  # As many as lljax starts.
 
 
-def compressed_bodies(folder):
-    """Each record but for its opening, as a gzip member, so that serving it costs nothing."""
-    bodies = []
+def real_records(folder):
+    records = []
     for file in sorted(folder.glob("**/nq-*-[0-9][0-9].jsonl.gz")):
         with gzip.open(file) as lines:
-            for record in map(json.loads, itertools.islice(lines, 50)):
-                del record["example_id"], record["document_url"]
-                bodies.append(gzip.compress(f"{json.dumps(record)[1:]}\n".encode()))
-    return bodies or sys.exit(f"{folder} has no nq-train-NN.jsonl.gz or nq-dev-NN.jsonl.gz.")
+            records += map(json.loads, itertools.islice(lines, 50))
+    return records or sys.exit(f"{folder} has no nq-train-NN.jsonl.gz or nq-dev-NN.jsonl.gz.")
 
 
-def shard(name, size, bodies):
-    members = []
-    for number, body in enumerate(itertools.cycle(bodies)):
-        url = f"https://en.wikipedia.org//w/index.php?title={name}_{number}&amp;oldid=1"
-        opening = f'{{"example_id": "{name}{number}", "document_url": "{url}", '
-        members += [gzip.compress(opening.encode()), body]
-        if (size := size - len(members[-2]) - len(body)) <= 0:
-            return members
+def shard(split, length, records):
+    def renamed(number, record):
+        url = f"https://en.wikipedia.org//w/index.php?title={split}_{number}&amp;oldid=1"
+        return record | {"example_id": f"{split}{number}", "document_url": url, "document_html": ""}
+
+    return hub_stand_in.parquet_file(map(renamed, range(length), itertools.cycle(records)))
 
 
-class Publisher(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, name = self.server, self.path[1:]
-        server.asked.append(name)
-        members = server.shards[name]
-        self.send_response(200)
-        self.send_header("Content-Length", str(sum(map(len, members))))
-        self.end_headers()
-        for number, member in enumerate(members):
-            if name == DEV and number == len(members) // 2 and server.doomed:
-                return server.doomed.kill()
-            self.wfile.write(member)
+def prepare(cache):
+    """Prints its CPU time at the start, after each shard and at the end, with its peak memory."""
+    import huggingface_hub.hf_api  # noqa: F401  Imports are not to count as a shard's time.
+    import pyarrow.compute  # noqa: F401
 
-    def log_message(self, *_):
-        pass
-
-
-def prepare(address, cache):
-    """Prints its CPU time at the start, after each shard and at the end."""
     from lljax.data import NaturalQuestions
-    from lljax.data.web import Url
 
-    files = [Url(f"{address}/{name}") for name in SHARDS]
-    NaturalQuestions._RELEASE = NaturalQuestions._RELEASE._replace(files=files)
-
-    def tell_time(_record=None):
-        print(time.process_time(), flush=True)
+    def report(_record=None):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(time.process_time(), peak * (1 if sys.platform == "darwin" else 1024), flush=True)
 
     logger = logging.getLogger("lljax.data.shards")
     logger.setLevel(logging.INFO)
-    logger.addFilter(tell_time)
-    tell_time()
+    logger.addFilter(report)
+    report()
     NaturalQuestions(None, None, None, download=True, cache_dir=cache).load()
-    tell_time()
+    report()
 
 
 def disk_bytes(cache):
@@ -93,69 +74,74 @@ def disk_bytes(cache):
     return total
 
 
-def measure(shards):
-    with (
-        http.server.ThreadingHTTPServer(("127.0.0.1", 0), Publisher) as server,
-        tempfile.TemporaryDirectory() as cache,
-    ):
-        server.shards, server.asked = shards, []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        command = [sys.executable, __file__, "--prepare", address, cache]
-        alone = {"LOKY_MAX_CPU_COUNT": "1", "TFDS_DATA_DIR": cache, "no_proxy": "127.0.0.1"}
-        environment = os.environ | alone | {"PYTHONWARNINGS": "ignore:resource_tracker"}
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server.doomed:
-            first = [*map(float, server.doomed.stdout)]
-        if server.doomed.returncode >= 0:
+def measure(files):
+    def reports(process):
+        return zip(*(map(float, line.split()) for line in process.stdout), strict=True)
+
+    with hub_stand_in.serving() as hub, tempfile.TemporaryDirectory() as cache:
+        hub.commit(files)
+        command = [sys.executable, __file__, "--prepare", cache]
+        environment = os.environ | {
+            "HF_ENDPOINT": hub.address,
+            "LOKY_MAX_CPU_COUNT": "1",
+            "PYTHONWARNINGS": "ignore:resource_tracker",
+            "TFDS_DATA_DIR": cache,
+            "no_proxy": "127.0.0.1,localhost",
+        }
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as doomed:
+            hub.faults[VALIDATION] = [doomed.kill]
+            first, _ = reports(doomed)
+        if doomed.returncode >= 0:
             sys.exit("The reader ended before it could be killed.")
-        server.doomed, server.asked = None, []
-        second = [*map(float, subprocess.check_output(command, env=environment).split())]
-        server.shutdown()
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        hub.ranges.clear()
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as resumed:
+            second, peaks = reports(resumed)
+        if resumed.returncode:
+            sys.exit("The reader failed when it was started again.")
         return {
-            "records": sum(len(members) // 2 for members in shards.values()),
             "shard_seconds": first[1] - first[0],
             "merge_seconds": second[-1] - second[-2],
             "disk_bytes": disk_bytes(cache),
-            "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-            "shards_read_again": len(server.asked),
+            "peak_bytes": peaks[-1],
+            "shards_read_again": len({path for path, *_ in hub.ranges}),
         }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="a folder with some of NQ's shards")
-    parser.add_argument("--fraction", type=float, default=1, help="of a shard's size, to serve")
+    parser.add_argument("--fraction", type=float, default=1, help="of a shard's records, to serve")
     parser.add_argument("--cores", type=int, default=120, help="to scale to: a v4 host's")
-    parser.add_argument("--gbits", type=float, default=1, help="per second, of an assumed network")
     parser.add_argument("--json", action="store_true", help="end with a line of JSON")
-    parser.add_argument("--prepare", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--prepare", help=argparse.SUPPRESS)
     flags = parser.parse_args()
     if flags.prepare:
-        return prepare(*flags.prepare)
-    bodies = compressed_bodies(flags.data or parser.error("name the folder with the records"))
-    shards = {
-        name: shard(name, size * flags.fraction, bodies) for name, (size, _) in SHARDS.items()
-    }
-    found = measure(shards)
+        return prepare(flags.prepare)
+    records = real_records(flags.data or parser.error("name the folder with the records"))
+    lengths = [max(round(flags.fraction * rows / shards), 8) for rows, shards in SPLITS.values()]
+    # Elsewhere, since a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as pool:
+        contents = [*pool.map(shard, SPLITS, lengths, itertools.repeat(records))]
+    found = {"records": sum(lengths)} | measure(
+        dict(zip((TRAIN, VALIDATION), contents, strict=True))
+    )
 
-    release = sum(size * count for size, count in SHARDS.values())
-    scale = release / sum(len(member) for members in shards.values() for member in members)
-    rounds = math.ceil(sum(count for _, count in SHARDS.values()) / flags.cores)
+    rows, shards = map(sum, zip(*SPLITS.values(), strict=True))
+    scale, processes = rows / sum(lengths), min(flags.cores, READERS)
+    whole_shard = found["shard_seconds"] * rows / shards / lengths[0]
     minutes = {
-        "reading": rounds * found["shard_seconds"] / flags.fraction / 60,
-        "network": release * 8 / (flags.gbits * 1e9) / 60,
+        "reading": math.ceil(shards / processes) * whole_shard / 60,
         "merging": scale * found["merge_seconds"] / 60,
     }
     scaled = {"minutes": sum(minutes.values()), "disk_gib": scale * found["disk_bytes"] / 2**30}
     print(
-        f"Measured on {found['records']:,} records, made of {len(bodies)} real ones:\n"
+        f"Measured on {found['records']:,} records, made of {len(records)} real ones:\n"
         f"  {found['shard_seconds']:.1f} s of CPU to read the train shard, "
         f"{found['merge_seconds']:.1f} s to merge and cut both\n"
         f"  {found['disk_bytes'] / 2**20:.0f} MiB of disk, "
         f"{found['peak_bytes'] / 2**20:.0f} MiB of memory\n"
         f"  {found['shards_read_again']} of 2 shards read again after the kill\n"
-        f"Scaled to 55 shards, {flags.cores} cores and {flags.gbits:g} Gbit/s, with no overlap:\n"
+        f"Scaled to {shards} shards and {processes} processes, without the network's time:\n"
         f"  {scaled['minutes']:.1f} minutes "
         f"({', '.join(f'{what} {each:.1f}' for what, each in minutes.items())})\n"
         f"  {scaled['disk_gib']:.1f} GiB of disk, if no article were met twice"

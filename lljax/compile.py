@@ -42,9 +42,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         chips = tpu.Slice.named(flags.topology)
         devices = chips.devices()
-        experiment, _ = config.load_experiment(
-            flags.gin_file, flags.gin_bindings, flags.gin_search_paths
-        )
+        # Data is read where its sizes are not set. Only a flag may have it downloaded for that.
+        bindings = ["DOWNLOAD = False", *flags.gin_bindings]
+        experiment, _ = config.load_experiment(flags.gin_file, bindings, flags.gin_search_paths)
         partitioner = dataclasses.replace(experiment.run.partitioner, devices=devices)
         programs = list(experiment.study.programs(partitioner))
         names = ", ".join(program.name for program in programs)

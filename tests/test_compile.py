@@ -26,6 +26,14 @@ def summary(process, status=0):
     return json.loads(next(line for line in process.output().splitlines() if line[:1] == "{"))
 
 
+def test_data_is_not_downloaded_to_learn_its_sizes(start_python, tmp_path):
+    flags = "--gin_file=dsi_pp_nq.gin", "--gin.MODEL=random:tiny"
+    unsized = "--gin.NaturalQuestions.first_size=None"
+    empty = dict.fromkeys(("XDG_CACHE_HOME", "TFDS_DATA_DIR"), str(tmp_path))
+    process = start_python("-m", "lljax.compile", *flags, unsized, **OFFLINE, **empty)
+    assert process.wait() == 2 and "add --gin.DOWNLOAD=True" in process.output()
+
+
 @needs_libtpu
 def test_a_sharded_head_of_millions_of_docids(start_python):
     docids, batch, width = 2**23, 16, 32

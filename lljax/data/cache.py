@@ -12,10 +12,10 @@ from typing import Any
 from etils import epath
 from filelock import FileLock
 
-from lljax.data.web import Url
 from lljax.errors import UserError, reason, require
 from lljax.fingerprint import digest
 from lljax.store import buckets, replacing, write_text
+from lljax.store.files import make_private
 
 logger = logging.getLogger(__name__)
 
@@ -23,33 +23,40 @@ FORMAT_VERSION = 1  # Raise it when a stored file, or what a reader makes of its
 _MANIFEST = "manifest.json"
 
 
-def stamps(paths: Sequence[epath.Path | Url]) -> list[Any]:
-    """Tells whether input files have changed, without reading them. Published ones never do."""
+def stamps(paths: Sequence[Any]) -> list[Any]:
+    """Tells whether input files have changed, without reading them.
+
+    What is not a path is a published file, which never changes.
+    """
 
     def stamp(path: epath.Path) -> list[Any]:
         stat = buckets.attempt("look for", path, path.stat)
         return [str(path.absolute()), stat.length, stat.mtime]
 
-    return [str(path) if isinstance(path, Url) else stamp(path) for path in paths]
+    return [stamp(path) if isinstance(path, os.PathLike) else str(path) for path in paths]
 
 
 class Cache:
     """The cache in `root`, or under the user's cache folder.
 
     `setting` is what names `root`, for errors. Each entry is also copied to `shared`, from where
-    other machines fetch it in place of writing it.
+    other machines fetch it in place of writing it. Entries are closed to other users.
     """
 
     def __init__(self, root: str | None, setting: str, shared: epath.Path | None = None):
         require("://" not in (root or ""), f"{setting} is {root}. Set it to a local folder.")
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._root = Path(root).expanduser() if root else home / "lljax" / "data"
-        self._setting, self._shared = setting, shared
+        self._setting, self._shared, self._is_default = setting, shared, not root
 
     def has(self, kind: str, inputs: Any, only_shared: bool = False) -> bool:
         name = _name(kind, inputs)
-        is_here = not only_shared and (self._root / name).exists()
+        is_here = not only_shared and os.path.exists(self._root / name)
         return is_here or bool(self._shared and (self._shared / name / _MANIFEST).exists())
+
+    def copies(self, folder: Path) -> list[epath.PathLike]:
+        """Every place where the entry in `folder` is kept."""
+        return [folder, self._shared / folder.name] if self._shared else [folder]
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -57,7 +64,7 @@ class Cache:
         folder = self._root / "scratch"
         with FileLock(self._root / "scratch.lock"):
             shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
+            make_private(folder)
             try:
                 yield folder
             finally:
@@ -73,6 +80,8 @@ class Cache:
 
         def fill() -> None:
             nonlocal is_shared
+            if not self._root.exists():
+                make_private(self._root)
             with FileLock(self._root / f"{folder.name}.lock"):
                 if copy and is_shared and not folder.exists():
                     is_shared = _fetch(copy, folder)
@@ -87,6 +96,10 @@ class Cache:
                 f"Cannot write prepared data to {self._root}: {error.strerror or error}. "
                 f"Make room there, or set {self._setting} to another folder."
             ) from None
+        # An earlier release left both open. A root that the user named may hold other things.
+        for ours in (self._root, folder) if self._is_default else (folder,):
+            with contextlib.suppress(OSError):  # A cache may be on a read-only disk.
+                make_private(ours)
         manifest = _checked_manifest(folder)
         if copy and not is_shared:
             _share(folder, manifest, copy)
@@ -115,7 +128,7 @@ def _fetch(copy: epath.Path, folder: Path) -> bool:
     """Whether the copy was whole. If it was not, it has to be written again."""
     try:
         with replacing(folder, durable=True, locked=True) as partial:
-            partial.mkdir()
+            make_private(partial)
             _copy(copy / _MANIFEST, partial / _MANIFEST)
             lengths = json.loads((partial / _MANIFEST).read_text())["files"]
             for name in lengths:
@@ -135,7 +148,7 @@ def _copy(source: epath.PathLike, target: epath.PathLike) -> None:
 
 def _commit(folder: Path, inputs: Any, write: Callable[[Path], dict[str, Any]]) -> None:
     with replacing(folder, durable=True, locked=True) as partial:
-        partial.mkdir()
+        make_private(partial)
         manifest = {"format_version": FORMAT_VERSION, "inputs": inputs, "facts": write(partial)}
         (partial / _MANIFEST).write_text(json.dumps(manifest | {"files": _lengths(partial)}))
 

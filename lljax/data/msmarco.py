@@ -57,7 +57,9 @@ class MsMarco(PreparedBenchmark):
     queries_per_passage: int = 40
 
     _TFDS = tfds_copy.Dataset("beir/msmarco", ["beir/msmarco/1.0.0"])
-    _RELEASE = Release([Url(_BEIR)], "1.0 GiB", "dsi_pp_msmarco.gin")
+    _RELEASE = Release(
+        [Url(_BEIR)], "1.0 GiB, BEIR's archive at TU Darmstadt", "dsi_pp_msmarco.gin"
+    )
     _LAYOUTS = (
         "  collection.tsv,\n"
         "  queries.dev.small.tsv and qrels.dev.small.tsv (or queries.tsv and qrels.tsv),\n"

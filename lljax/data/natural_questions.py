@@ -3,26 +3,29 @@
 import functools
 import html
 import itertools
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from etils import epath
 
-from lljax.data import beir_files, formats, shards, tfds_copy
+from lljax.data import beir_files, formats, hub, nq_parquet, shards, tfds_copy
 from lljax.data.cache import Cache
 from lljax.data.collection import Collector
 from lljax.data.corpus import Corpora, Document
 from lljax.data.prepared import PreparedBenchmark, Reader, Release
 from lljax.data.sampling import check_size
-from lljax.data.web import Url
-from lljax.errors import require
+from lljax.errors import UserError, require
+
+logger = logging.getLogger(__name__)
 
 _NAMES = {"train": "train", "test": "dev"}  # What Natural Questions calls our splits.
 _SHARDS = {"train": 50, "test": 5}  # In the original release.
-_PUBLISHED = "https://storage.googleapis.com/natural_questions/v1.0"
+_HUB_READERS = 16  # At once. The network is the limit, and the hub limits the rate of requests.
 _FEATURES = {"id": True, "question": {"text"}, "document": {"url": True, "tokens": {"token"}}}
 _TAG = re.compile(r"</?[A-Z][A-Za-z0-9]*(_.*)?>")  # Such as </P> and <Td_colspan="2">.
 _PAGE_TOP = re.compile(
@@ -42,7 +45,7 @@ class _Question(NamedTuple):
 
 @dataclass(frozen=True)
 class NaturalQuestions(PreparedBenchmark):
-    """From the published shards, the original or the simplified files, TFDS, or a BEIR folder.
+    """From the Hugging Face hub, or a copy: Parquet, original or simplified files, TFDS or BEIR.
 
     A document is a Wikipedia title, in the first revision met. The train split gives the train and
     dev queries, and the dev split the test queries. `PreparedBenchmark` has the other attributes.
@@ -63,15 +66,17 @@ class NaturalQuestions(PreparedBenchmark):
         [f"natural_questions/{version}" for version in ("default/0.1.0", "default/0.0.2", "0.0.2")],
     )
     _RELEASE = Release(
-        [
-            Url(f"{_PUBLISHED}/{name}/nq-{name}-{n:02}.jsonl.gz")
+        [f"hf://datasets/{nq_parquet.REPOSITORY}/{nq_parquet.FOLDER}"],
+        "four columns of the publisher's copy on the Hugging Face hub",
+        "dsi_pp_nq.gin",
+        earlier_files=[
+            f"https://storage.googleapis.com/natural_questions/v1.0/{name}/nq-{name}-{n:02}.jsonl.gz"
             for split, name in _NAMES.items()
             for n in range(_SHARDS[split])
         ],
-        "42 GiB, of which only the questions and the articles' first words are kept",
-        "dsi_pp_nq.gin",
     )
     _LAYOUTS = (
+        "  train-*-of-*.parquet and validation-*-of-*.parquet, also in default/, or\n"
         "  nq-train-*.jsonl.gz and nq-dev-*.jsonl.gz, also in train/ and dev/, or\n"
         "  simplified-nq-train.jsonl.gz and nq-dev-all.jsonl.gz, or\n"
         "  BEIR's corpus.jsonl, queries.jsonl and qrels/."
@@ -86,7 +91,7 @@ class NaturalQuestions(PreparedBenchmark):
         if formats.find_file(folder / "corpus.jsonl"):
             beir = beir_files.find_files(folder, needs_queries=True)
             return Reader(beir.paths, beir.read)
-        files = {split: _find_split(folder, name) for split, name in _NAMES.items()}
+        files = {split: _find_split(folder, split) for split in _NAMES}
         if not any(files.values()):
             return None
         for split, name in _NAMES.items():
@@ -95,23 +100,39 @@ class NaturalQuestions(PreparedBenchmark):
         return Reader([*files["train"], *files["test"]], read)
 
     def _read_release(self, cache: Cache, into: Collector) -> None:
-        urls = self._RELEASE.files
-        files = {split: [u for u in urls if name in u.name] for split, name in _NAMES.items()}
-        self._read_files(files, cache, into)
+        # The list is kept, so that a resumed preparation reads the revision that it began with.
+        kept, listed = cache.entry("NaturalQuestions-revision", self._RELEASE.files, _list_hub)
+        files = {split: [hub.HubFile(*file) for file in listed[split]] for split in _NAMES}
+        every = [*files["train"], *files["test"]]
+        logger.info(
+            "That is revision %s: %d files of %.1f GiB in all. Their HTML is not fetched.",
+            every[0].revision,
+            len(every),
+            sum(file.size for file in every) / 2**30,
+        )
+        try:
+            self._read_files(files, cache, into, _HUB_READERS)
+        except UserError as error:
+            raise UserError(
+                f"{error}\nIf the hub has replaced that revision, read its newest: delete "
+                f"{' and '.join(map(str, cache.copies(kept)))}."
+            ) from None
 
     def _read_files(
-        self, files: Mapping[str, Sequence[Any]], cache: Cache, into: Collector
+        self,
+        files: Mapping[str, Sequence[Any]],
+        cache: Cache,
+        into: Collector,
+        max_processes: int | None = None,
     ) -> None:
         for split, paths in files.items():
-            if re.search(r"-\d+\.jsonl", paths[0].name) and len(paths) < _SHARDS[split]:
-                absent = (
-                    f"of the release's {_SHARDS[split]} {_NAMES[split]} files, which are absent"
-                )
-                into.skipped[absent] = _SHARDS[split] - len(paths)
+            if len(paths) < (count := _shard_count(split, paths[0].name)):
+                absent = f"of the release's {count} {_NAMES[split]} files, which are absent"
+                into.skipped[absent] = count - len(paths)
         split_of = {path: split for split, paths in files.items() for path in paths}
         extract = functools.partial(_questions_in_file, max_words=self.max_words)
         kept = shards.extracted(
-            [*split_of], extract, cache, "NaturalQuestions-shard", self.max_words
+            [*split_of], extract, cache, "NaturalQuestions-shard", self.max_words, max_processes
         )
         # In the order of their names, whichever was finished first.
         for (path, split), rows in zip(split_of.items(), kept, strict=True):
@@ -125,13 +146,40 @@ class NaturalQuestions(PreparedBenchmark):
             )
 
 
-def _find_split(folder: epath.Path, name: str) -> list[epath.Path]:
+def _list_hub(_: Path) -> dict[str, Any]:
+    """For each split, the fields of each shard's `HubFile`."""
+    files = hub.list_files(nq_parquet.REPOSITORY, nq_parquet.FOLDER)
+    listed = {}
+    for split, name in nq_parquet.SPLITS.items():
+        found = nq_parquet.shards_of(split, files)
+        require(
+            found and len(found) == nq_parquet.shard_count(found[0].name),
+            f"{nq_parquet.REPOSITORY} on the Hugging Face hub does not have a whole set of "
+            f"{nq_parquet.FOLDER}/{name}-*-of-*.parquet. Check HF_ENDPOINT, or set DATA_DIR to a "
+            "copy that you have.",
+        )
+        listed[split] = [astuple(file) for file in found]
+    return listed
+
+
+def _shard_count(split: str, name: str) -> int:
+    """How many files the whole split has, given the name of one."""
+    if name.endswith(".parquet"):
+        return nq_parquet.shard_count(name)
+    return _SHARDS[split] if re.search(r"-\d+\.jsonl", name) else 1
+
+
+def _find_split(folder: epath.Path, split: str) -> list[epath.Path]:
     """The file that holds the whole split, which is the quicker to read, or else its shards."""
+    name = _NAMES[split]
     places = [place for place in (folder, folder / name) if place.is_dir()]
     plain = sorted({p.parent / p.name.removesuffix(".gz") for at in places for p in at.iterdir()})
     for pattern in (f"simplified-nq-{name}", f"nq-{name}-all", rf"nq-{name}-\d+"):
         matches = [path for path in plain if re.search(rf"{pattern}\.jsonl$", path.name)]
         if files := [file for path in matches if (file := formats.find_file(path))]:
+            return files
+    for place in (folder, folder / nq_parquet.FOLDER, folder / name):
+        if place.is_dir() and (files := nq_parquet.shards_of(split, [*place.iterdir()])):
             return files
     return []
 
@@ -161,7 +209,9 @@ def _page_in_tfds(record: formats.Record) -> str:
     return b" ".join(token.replace(b" ", b"_") for token in record.fields["tokens"]).decode()
 
 
-def _questions_in_file(path: epath.Path, max_words: int | None) -> Iterator[_Question]:
+def _questions_in_file(path: Any, max_words: int | None) -> Iterator[_Question]:
+    if path.name.endswith(".parquet"):
+        return _questions(nq_parquet.records(path), nq_parquet.page, max_words)
     return _questions(formats.read_json_lines(path), _page_in_file, max_words)
 
 

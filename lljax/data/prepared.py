@@ -30,7 +30,6 @@ from lljax.data.collection import Collector, JudgedQueries
 from lljax.data.corpus import SPLITS, Corpora, Corpus, Document, Query
 from lljax.data.cutting import Cut, corpora_of
 from lljax.data.stored import Rows, mapped_array, writing_rows
-from lljax.data.web import Url
 from lljax.errors import UserError, require
 from lljax.store import buckets
 
@@ -42,16 +41,24 @@ _BESIDE_THE_RUN = "prepared_data"
 class Reader(NamedTuple):
     """A data set in one layout. `paths` are the files that change whenever what is read does."""
 
-    paths: Sequence[epath.Path | Url]
+    paths: Sequence[Any]
     read: Callable[[Collector], None]
 
 
 class Release(NamedTuple):
-    """A data set as it is published: its files, their size in words, and its config."""
+    """A data set as it is published.
 
-    files: Sequence[Url]
-    size: str
+    Attributes:
+        files: Its addresses, by which the cache knows it.
+        description: What a download fetches, in words.
+        config: The gin file that uses it.
+        earlier_files: The addresses by which an earlier release of lljax knew it in the cache.
+    """
+
+    files: Sequence[Any]
+    description: str
     config: str
+    earlier_files: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,8 @@ class PreparedBenchmark(abc.ABC):
         seed: Decides the order of documents, and which train queries become the dev queries.
         keep_tested: Keep every document that a test query needs, and fill up at random.
         shrink_to_fit: Scale the sizes down if there are too few documents, rather than refuse.
-        download: Read the data set from its publisher if it is not there.
+        download: Read the data set from its publisher if it is not there. None does so only
+            without a `data_dir`, so that a mistyped folder is an error.
         cache_dir: A local folder for the prepared data. None is $XDG_CACHE_HOME/lljax/data.
         beside: A run's folder. If it is in a bucket, the prepared data is also kept next to it, in
             `prepared_data`, so that no other machine prepares it again.
@@ -89,7 +97,7 @@ class PreparedBenchmark(abc.ABC):
     seed: int = 0
     keep_tested: bool = True
     shrink_to_fit: bool = False
-    download: bool = False
+    download: bool | None = False
     cache_dir: str | None = None
     beside: epath.PathLike | None = dataclasses.field(default=None, kw_only=True)
 
@@ -120,13 +128,10 @@ class PreparedBenchmark(abc.ABC):
         """`reading` is JSON data: the settings that the reader's output depends on."""
         folder, cache = self._folder, self._cache()
         cut = Cut.of(self, folder)
-        own = self._own_copy(folder)
-        inputs = {"files": stamps(own.paths if own else self._RELEASE.files), "reading": reading}
-        if not own:
+        if not (reader := self._own_copy(folder)):
             cache = self._cache(folder if self.data_dir else None)  # A download goes to DATA_DIR.
-            if not self.download and not cache.has(cut.owner, inputs, bool(self.data_dir)):
-                raise self._absent(folder)
-        reader = own or Reader(self._RELEASE.files, functools.partial(self._read_release, cache))
+            reader = self._published(folder, cache, reading)
+        inputs = {"files": stamps(reader.paths), "reading": reading}
         collection, facts = cache.entry(cut.owner, inputs, functools.partial(_collect, reader))
         sizes = cut.sizes(facts["documents"])
         inputs = {
@@ -170,6 +175,27 @@ class PreparedBenchmark(abc.ABC):
             return Reader([copy.info_file], functools.partial(self._read_tfds, copy))
         return None
 
+    def _published(self, folder: epath.Path, cache: Cache, reading: Any) -> Reader:
+        """The reader of the publisher's copy, if that is in the cache or may be downloaded."""
+        kind, release = type(self).__name__, self._RELEASE
+
+        def read(into: Collector) -> None:
+            logger.info("Downloading %s: %s.", kind, release.description)
+            self._read_release(cache, into)
+
+        def is_kept(files: Sequence[Any], only_shared: bool) -> bool:
+            return cache.has(kind, {"files": stamps(files), "reading": reading}, only_shared)
+
+        # The earlier one comes first, since runs that were begun with it resume on no other.
+        choices = [files for files in (release.earlier_files, release.files) if files]
+        may_download = not self.data_dir if self.download is None else self.download
+        only_shared = bool(self.data_dir) and not may_download
+        if kept := next((files for files in choices if is_kept(files, only_shared)), None):
+            return Reader(kept, read)
+        if not may_download:
+            raise self._absent(folder)
+        return Reader(release.files, read)
+
     def _absent(self, folder: epath.Path) -> UserError:
         problem = f"There is no prepared TFDS copy of {self._TFDS.name} in {folder}."
         if self.data_dir:
@@ -178,7 +204,7 @@ class PreparedBenchmark(abc.ABC):
             )
         return UserError(
             f"{problem}\n"
-            f"To download it ({self._RELEASE.size}), add --gin.DOWNLOAD=True.\n"
+            f"To download it ({self._RELEASE.description}), add --gin.DOWNLOAD=True.\n"
             f"If you have it, pass --gin.DATA_DIR=FOLDER, a TFDS data folder or one with\n"
             f"{self._LAYOUTS}\n"
             "To try lljax without it:\n"
@@ -196,7 +222,7 @@ def progress(description: str, unit: str) -> Iterator[Callable[[], object]]:
 
 
 def _collect(reader: Reader, folder: Path) -> dict[str, Any]:
-    logger.info("Reading %s into %s, once.", os.path.dirname(reader.paths[0]), folder.parent)
+    logger.info("Reading %s into %s, once.", os.path.dirname(str(reader.paths[0])), folder.parent)
     with writing_rows(folder / "documents") as write, progress("reading", "documents") as count:
 
         def keep(document: Document) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lljax.data.cache import Cache, stamps
-from lljax.data.web import Url
+from lljax.data.hub import HubFile
 from lljax.errors import TransientError, require
 from lljax.store import buckets, reading
 
@@ -24,20 +24,26 @@ _IDLE_SECONDS = 60  # Then a process ends, so that none stays behind a parent th
 
 
 def extracted(
-    shards: Sequence[Any], extract: Extract, cache: Cache, kind: str, settings: Any
+    shards: Sequence[Any],
+    extract: Extract,
+    cache: Cache,
+    kind: str,
+    settings: Any,
+    max_processes: int | None = None,
 ) -> list[Iterator[Any]]:
     """The rows of each shard. `settings` is JSON data: all that `extract` depends on.
 
-    There is a process for each core. A kill loses the shard that each was reading, and no other.
-    After an error no shard is begun, and those that are under way are finished and kept.
+    There is a process for each core, up to `max_processes`. A kill loses the shard that each was
+    reading, and no other. After an error no shard is begun, and those that are under way are
+    finished and kept.
     """
     import loky  # Its processes neither fork JAX nor run the user's script again.
 
-    jobs, finished = min(loky.cpu_count(), len(shards)), itertools.count(1)
-    failed = False
+    jobs = min(loky.cpu_count(), len(shards), max_processes or len(shards))
+    finished, failed = itertools.count(1), False
 
     def write(shard: Any, folder: Path) -> dict[str, Any]:
-        task = extract, shard if isinstance(shard, Url) else str(shard), folder / _ROWS
+        task = extract, shard if isinstance(shard, HubFile) else str(shard), folder / _ROWS
         try:
             return processes.submit(_write, *task).result() if jobs > 1 else _write(*task)
         except BrokenExecutor:
@@ -67,11 +73,11 @@ def extracted(
         return list((threads.map if jobs > 1 else map)(entry, shards))
 
 
-def _write(extract: Extract, shard: Url | str, target: Path) -> dict[str, Any]:
+def _write(extract: Extract, shard: HubFile | str, target: Path) -> dict[str, Any]:
     count = 0
     # With no time in the file, two hosts write the same bytes.
     with gzip.GzipFile(target, "wb", compresslevel=1, mtime=0) as file:
-        for row in extract(shard if isinstance(shard, Url) else buckets.path(shard)):
+        for row in extract(shard if isinstance(shard, HubFile) else buckets.path(shard)):
             file.write(f"{json.dumps(row)}\n".encode())
             count += 1
     require(count, f"{shard} is empty. Download it again.")

@@ -13,22 +13,16 @@ _BUFFER_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Url:
-    """As much of a path as `lljax.data.formats` needs."""
+    """The address of a published file."""
 
     address: str
 
     def __str__(self) -> str:
         return self.address
 
-    __fspath__ = __str__
-
     @property
     def name(self) -> str:
         return posixpath.basename(self.address)
-
-    @property
-    def suffix(self) -> str:
-        return posixpath.splitext(self.address)[1]
 
     def open(self, mode: str = "rb") -> io.BufferedReader:
         return io.BufferedReader(_Download(self.address), _BUFFER_BYTES)

@@ -6,8 +6,10 @@ import threading
 
 import pytest
 
-from lljax.data import MsMarco, NaturalQuestions
+from lljax.data import MsMarco
 from lljax.data.web import Url
+
+from . import hub_stand_in
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ class Publisher(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Stands in for both publishers, and serves `files` by name.
+    """Stands in for MS MARCO's publisher, and serves `files` by name.
 
     `faults[name]` lists what happens to the next requests: a status, "cut", or a function that
     gives one. `requests` has the name and the first byte of each.
@@ -71,14 +73,29 @@ def server(monkeypatch):
         server.files, server.requests, server.has_ranges = {}, [], True
         server.faults = collections.defaultdict(list)
         server.address = f"http://127.0.0.1:{server.server_port}"
-        for source in (MsMarco, NaturalQuestions):
-            files = [Url(f"{server.address}/{url.name}") for url in source._RELEASE.files]
-            monkeypatch.setattr(source, "_RELEASE", source._RELEASE._replace(files=files))
+        files = [Url(f"{server.address}/{url.name}") for url in MsMarco._RELEASE.files]
+        monkeypatch.setattr(MsMarco, "_RELEASE", MsMarco._RELEASE._replace(files=files))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr("lljax.errors.RETRY_PAUSES", (0, 0, 0))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Stands in for the Hugging Face hub, in this process and in those that it starts."""
+    from huggingface_hub import constants
+
+    with hub_stand_in.serving() as hub:
+        # The client reads HF_ENDPOINT when it is imported.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", hub.address)
+        monkeypatch.setenv("HF_ENDPOINT", hub.address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+        monkeypatch.setattr("lljax.errors.RETRY_PAUSES", (0, 0, 0))
+        yield hub
 
 
 @pytest.fixture

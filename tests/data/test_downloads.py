@@ -1,7 +1,6 @@
 """The published data sets, from a local server, and prepared data that outlives its machine."""
 
 import csv
-import gzip
 import io
 import json
 import os
@@ -18,11 +17,14 @@ from pathlib import Path
 import pytest
 from etils import epath
 
+from lljax import config
 from lljax.data import MsMarco, NaturalQuestions
 from lljax.data.web import Url
 from lljax.errors import TransientError, UserError
 
-SHARDS = [url.name for url in NaturalQuestions._RELEASE.files]
+from .hub_stand_in import parquet_file, shard_names
+
+SHARDS = [*shard_names("train", 10), *shard_names("validation", 2)]
 
 
 def shard(number):
@@ -36,33 +38,33 @@ def shard(number):
         }
         for n, title in enumerate([f"Page_{number}", "Everywhere"])
     ]
-    return gzip.compress("".join(json.dumps(record) + "\n" for record in records).encode())
+    return parquet_file(records)
 
 
 @pytest.fixture
-def nq(server):
-    server.files |= {name: shard(number) for number, name in enumerate(SHARDS)}
-    return server
+def nq(hub):
+    hub.files |= {name: shard(number) for number, name in enumerate(SHARDS)}
+    return hub
 
 
 def source(folder=None, **settings):
-    return NaturalQuestions(folder, 46, 2, **settings)
+    return NaturalQuestions(folder, 8, 1, **settings)
 
 
-def asked(server):
+def asked(hub):
     """The files that were asked for since the last call."""
-    names = [name for name, _ in server.requests]
-    server.requests.clear()
+    names = [*dict.fromkeys(name for name, *_ in hub.ranges)]
+    hub.ranges.clear()
     return names
 
 
 def require_whole(corpora):
     documents = [document for each, _ in corpora for document in each]
-    texts = {f"Page {n}": f"shard {n}" for n in range(55)} | {"Everywhere": "shard 0"}
+    texts = {f"Page {n}": f"shard {n}" for n in range(12)} | {"Everywhere": "shard 0"}
     assert {document.id: document.text for document in documents} == texts
     tested = {query.text for _, each in corpora for query in each["test"]}
-    assert tested == {f"question {n}" for n in range(100, 110)}
-    assert sum(len(queries) for _, each in corpora for queries in each.values()) == 110
+    assert tested == {f"question {n}" for n in range(20, 24)}
+    assert sum(len(queries) for _, each in corpora for queries in each.values()) == 24
 
 
 @pytest.fixture
@@ -85,15 +87,12 @@ def bucket(tmp_path, monkeypatch):
         yield tmp_path / "bucket"
 
 
-@pytest.mark.parametrize(
-    ("kind", "name"), [(NaturalQuestions, "natural_questions"), (MsMarco, "beir")]
-)
-def test_the_addresses_and_sizes_are_those_that_tfds_has(kind, name):
-    checksums = Path(find_spec("tensorflow_datasets").origin).parent / f"datasets/{name}"
+def test_ms_marcos_address_and_size_are_those_that_tfds_has():
+    checksums = Path(find_spec("tensorflow_datasets").origin).parent / "datasets/beir"
     rows = csv.reader((checksums / "checksums.tsv").read_text().splitlines(), delimiter="\t")
-    sizes = {row[0]: int(row[1]) for row in rows if name != "beir" or row[3] == "msmarco.zip"}
-    assert sorted(map(str, kind._RELEASE.files)) == sorted(sizes)
-    stated = float(kind._RELEASE.size.split()[0])
+    sizes = {row[0]: int(row[1]) for row in rows if row[3] == "msmarco.zip"}
+    assert sorted(map(str, MsMarco._RELEASE.files)) == sorted(sizes)
+    stated = float(MsMarco._RELEASE.description.split()[0])
     assert sum(sizes.values()) / 2**30 == pytest.approx(stated, rel=0.01)
 
 
@@ -104,6 +103,7 @@ def test_the_shards_are_streamed_once_and_give_what_their_files_give(nq, content
     require_whole(streamed)
     assert contents(source()) == streamed and not source(seed=1).load().skipped
     assert asked(nq) == SHARDS
+    (tmp_path / "default").mkdir()
     for name, content in nq.files.items():
         (tmp_path / name).write_bytes(content)
     assert contents(source(tmp_path)) == streamed
@@ -121,14 +121,12 @@ def test_a_broken_transfer_goes_on_from_where_it_was(server, has_ranges):
 @pytest.mark.parametrize(
     ("faults", "content", "kind", "message"),
     [
-        ([503] * 4, shard(3), TransientError, "download .*nq-train-03.*503 Server"),
-        ([403], shard(3), UserError, "nq-train-03.*403 Forbidden.*DATA_DIR"),
-        ([], shard(3)[:-9], UserError, "nq-train-03.jsonl.gz is truncated"),
-        ([], b"<html>Log in</html>", UserError, "nq-train-03.jsonl.gz .* not a gzip file"),
-        ([], b"", UserError, "nq-train-03.jsonl.gz is empty"),
-        ([], gzip.compress(b'{"a": 1}\n'), UserError, "nq-train-03.jsonl.gz, line 1: no field"),
+        ([503] * 4, shard(3), TransientError, "download .*train-00003.*503"),
+        (["cut"] * 4, shard(3), TransientError, "download .*train-00003"),
+        ([403], shard(3), UserError, "(?s)train-00003.*403 Forbidden.*DATA_DIR"),
+        ([], b"<html>Log in".ljust(len(shard(3))), UserError, "train-00003.* not a parquet file"),
     ],
-    ids=["down", "forbidden", "cut", "page", "empty", "another data set"],
+    ids=["down", "cut", "forbidden", "page"],
 )
 def test_a_failure_names_its_shard_and_the_earlier_ones_are_kept(
     nq, contents, faults, content, kind, message
@@ -146,11 +144,8 @@ DOWNLOAD = """
 import sys
 import loky
 from lljax.data import NaturalQuestions as Nq
-from lljax.data.web import Url
 
-loky.cpu_count = lambda: int(sys.argv[2])
-files = [Url(f"{sys.argv[1]}/{url.name}") for url in Nq._RELEASE.files]
-Nq._RELEASE = Nq._RELEASE._replace(files=files)
+loky.cpu_count = lambda: int(sys.argv[1])
 Nq(download=True).load()
 """
 
@@ -164,18 +159,18 @@ def test_a_kill_loses_only_the_shard_that_each_process_is_reading(nq, contents, 
         killed.wait()
         return 503
 
-    for name in SHARDS[20 : 20 + processes]:
+    for name in SHARDS[6 : 6 + processes]:
         nq.faults[name] = [hang]
-    command = [sys.executable, "-c", DOWNLOAD, nq.address, str(processes)]
+    command = [sys.executable, "-c", DOWNLOAD, str(processes)]
     with subprocess.Popen(command, start_new_session=True) as download:
         try:
             reading.wait()  # So they do read at the same time.
         finally:
             os.killpg(download.pid, signal.SIGKILL)
             killed.set()
-    assert sorted(asked(nq)) == sorted(SHARDS[: 20 + processes])
+    assert sorted(asked(nq)) == sorted(SHARDS[: 6 + processes])
     require_whole(contents(source(download=True)))
-    assert asked(nq) == SHARDS[20:]
+    assert asked(nq) == SHARDS[6:]
     assert not [*cache.glob(".*")]
 
 
@@ -185,22 +180,22 @@ def test_processes_keep_the_order_of_shards_and_finish_theirs_after_an_error(
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
     later = threading.Event()
     nq.faults[SHARDS[0]] = [lambda: later.wait(120) and None]  # The first ends after the next four.
-    nq.faults[SHARDS[5]] = [lambda: later.set() or 404]
-    with pytest.raises(UserError, match=r"nq-train-05.*404"):
+    nq.faults[SHARDS[5]] = [lambda: later.set() or 403]
+    with pytest.raises(UserError, match=r"train-00005.*403"):
         source(download=True).load()
     begun = asked(nq)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     require_whole(contents(source(download=True)))
-    assert len(begun) < 55 and set(begun) & set(asked(nq)) == {SHARDS[5]}
+    assert len(begun) < 12 and set(begun) & set(asked(nq)) == {SHARDS[5]}
 
 
 def test_a_new_worker_goes_on_from_the_bucket(nq, bucket, new_machine, contents, caplog):
-    nq.faults[SHARDS[30]] = [503] * 4
+    nq.faults[SHARDS[7]] = [503] * 4
     with pytest.raises(TransientError):
         source(download=True, beside="gs://bucket/runs/first").load()
     new_machine(), asked(nq)
     require_whole(contents(source(download=True, beside="gs://bucket/runs/first")))
-    assert asked(nq) == SHARDS[30:]
+    assert asked(nq) == SHARDS[7:]
 
     new_machine()
     with caplog.at_level("INFO"):
@@ -247,6 +242,31 @@ def test_a_download_goes_to_data_dir_and_another_folder_does_not_have_it(
     assert not asked(nq)
     with pytest.raises(UserError, match=r"Cannot keep prepared data in .*test_downloads.py"):
         source(f"{__file__}/folder", download=True).load()
+
+
+def test_the_configs_download_unless_they_are_given_a_folder_or_told_not_to(
+    nq, server, contents, caplog, tmp_path
+):
+    def corpora(name, kind, *lines, overlays=()):
+        lines = [f"{kind}.first_size = 8", f"{kind}.update_size = 1", *lines]
+        return config.load_experiment([f"dsi_pp_{name}.gin", *overlays], lines)[0].study.corpora
+
+    server.files["msmarco.zip"] = beir_archive()
+    for name, kind in [("nq", "NaturalQuestions"), ("msmarco", "MsMarco")]:
+        for refused in (
+            corpora(name, kind, "DOWNLOAD = False"),
+            corpora(name, kind, f"DATA_DIR = '{tmp_path}/typo'"),
+            corpora(name, kind, f"CORPORA = @{kind}()", overlays=["smoke.gin"]),
+        ):
+            with pytest.raises(UserError, match="DOWNLOAD=True"):
+                refused.load()
+    assert not nq.api_requests and not server.requests
+
+    caplog.set_level("INFO", "lljax")
+    require_whole(contents(corpora("nq", "NaturalQuestions")))
+    assert "Hugging Face hub" in caplog.text and f"{nq.newest}: 12 files" in caplog.text
+    assert len(contents(corpora("msmarco", "MsMarco"))) == 6
+    assert "Downloading MsMarco: 1.0 GiB" in caplog.text
 
 
 def beir_archive():

@@ -132,7 +132,8 @@ def test_a_bucket_is_read_as_a_folder_is(msmarco, contents, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "config"), [("NaturalQuestions", "42", "nq"), ("MsMarco", "1.0", "msmarco")]
+    ("name", "size", "config"),
+    [("NaturalQuestions", "four columns", "nq"), ("MsMarco", "1.0 GiB", "msmarco")],
 )
 def test_with_no_copy_the_error_comes_before_tensorflow_loads(tmp_path, name, size, config):
     code = f"""
@@ -145,12 +146,45 @@ except lljax.errors.UserError as error:
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     for part in (
         f"in {tmp_path / 'tfds'}.",
-        f"({size} GiB",
+        f"({size}",
         "--gin.DOWNLOAD=True",
         "--gin_file=dsi_pp_demo.gin\n",
         f"--gin_file=dsi_pp_{config}.gin --gin_file=smoke.gin False",
     ):
         assert part in output
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def is_private(folder):
+    return not folder.stat().st_mode & 0o077
+
+
+def test_the_cache_is_closed_to_other_users_even_if_it_was_left_open(msmarco, cache, usual_umask):
+    for _ in range(2):
+        MsMarco(msmarco, 40, 8).load()
+        folders = [cache, *(cache / name for name in entries(cache))]
+        assert len(folders) == 3 and all(map(is_private, folders))
+        for folder in folders:
+            folder.chmod(0o755)
+
+
+def test_in_a_folder_of_the_users_only_the_entries_are_closed(msmarco, tmp_path, usual_umask):
+    (mine := tmp_path / "mine").mkdir()
+    for folder in (mine, tmp_path / "new"):
+        MsMarco(msmarco, 40, 8, cache_dir=str(folder)).load()
+        assert [is_private(folder / name) for name in entries(folder)] == [True, True]
+    assert mine.stat().st_mode & 0o777 == 0o755 and is_private(tmp_path / "new")
+
+
+def test_an_entry_is_closed_while_it_is_written(tmp_path, usual_umask):
+    _, facts = Cache(str(tmp_path), "").entry("a", 1, lambda at: {"closed": is_private(at)})
+    assert facts == {"closed": True}
 
 
 def test_nothing_is_downloaded_when_the_files_are_there(msmarco, server):
