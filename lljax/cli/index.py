@@ -25,6 +25,7 @@ _SETTINGS: dict[str, tuple[type, str]] = {
 }
 _MODEL = f"a sentence encoder or a T5 (default: {SENTENCE_ENCODER})"
 _ROOT = "a file's id is its path in this (default: the folder given)"
+_IGNORED = "index the files that git ignores too; later syncs keep the choice"
 _PAIRS = "a table or JSON Lines with the columns query and id"
 
 
@@ -43,6 +44,7 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
     own.add_argument("folder", metavar="FOLDER", help="text, Markdown, HTML, PDF, Word or .rst")
     own.add_argument("--model", metavar="NAME", help=f"of a new index: {_MODEL}")
     own.add_argument("--root", metavar="FOLDER", help=f"{_ROOT}; later syncs keep it")
+    own.add_argument("--include-ignored", action=argparse.BooleanOptionalAction, help=_IGNORED)
     _add_replace(own)
 
     own = command("build", _build, "make an index of a table, a folder or a BEIR corpus")
@@ -115,6 +117,7 @@ def _add_corpus(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--title-column", metavar="NAME", help="default: title, if there is one")
     parser.add_argument("--text-column", default="text", metavar="NAME", help="default: text")
     parser.add_argument("--root", metavar="FOLDER", help=_ROOT)
+    parser.add_argument("--include-ignored", action="store_true", help=_IGNORED)
     queries = parser.add_mutually_exclusive_group()
     queries.add_argument("--queries", metavar="FILE", help=f"lessons: {_PAIRS}")
     queries.add_argument(
@@ -127,10 +130,10 @@ def _read_corpus(arguments: argparse.Namespace) -> dict[str, Any]:
 
     columns = arguments.id_column, arguments.title_column, arguments.text_column
     queries = None if arguments.queries is None else read_training_queries(arguments.queries)
-    return {
-        "documents": read_documents(arguments.corpus, *columns, arguments.root),
-        "queries": {} if arguments.no_queries else queries,
-    }
+    documents = read_documents(
+        arguments.corpus, *columns, arguments.root, include_ignored=arguments.include_ignored
+    )
+    return {"documents": documents, "queries": {} if arguments.no_queries else queries}
 
 
 def _build(arguments: argparse.Namespace) -> None:
@@ -152,7 +155,8 @@ def _to_change(folder: str) -> Any:
 
 
 def _sync(arguments: argparse.Namespace) -> None:
-    options = {name: vars(arguments)[name] for name in ("root", "replace", "model")}
+    names = "root", "replace", "include_ignored", "model"
+    options = {name: vars(arguments)[name] for name in names}
     done = lljax.index.sync(arguments.folder, arguments.index, **options)
     if arguments.json:
         print(json.dumps(vars(done)))

@@ -13,6 +13,7 @@ from lljax.data import formats
 from lljax.data.beir_files import BeirFiles, find_files, find_qrels
 from lljax.data.collection import Collector
 from lljax.data.corpus import Document
+from lljax.data.gitignore import is_ignored
 from lljax.data.notes import NoteFiles, read_notes
 from lljax.data.readers import KINDS
 from lljax.errors import UserError, require
@@ -40,6 +41,8 @@ def read_documents(
     title_column: str | None = None,
     text_column: str = "text",
     root: epath.PathLike | None = None,
+    *,
+    include_ignored: bool = False,
 ) -> OwnDocuments:
     r"""Reads a file or a folder. Only a BEIR folder has queries: those of its train split.
 
@@ -49,6 +52,8 @@ def read_documents(
         id_column, text_column: They match in any letter case and punctuation: "id" finds `_id`.
         title_column: With None, "title" is read where there is one.
         root: A file's id is its path within this. None is the folder given, or a file's own.
+        include_ignored: Whether to read the files in a folder that git ignores. Links in a folder
+            are always left out. The result's `skipped` counts both.
 
     Example:
         >>> from pathlib import Path
@@ -74,9 +79,9 @@ def read_documents(
         return _read_beir(path, corpus)
     if is_texts:
         if path.is_dir():
-            _refuse_records(path, names)
+            _refuse_records(Path(path), names, include_ignored)
         skipped, unreadable = Counter[str](), dict[str, str]()
-        documents, notes = read_notes(Path(path), root, skipped, unreadable)
+        documents, notes = read_notes(Path(path), root, skipped, unreadable, include_ignored)
         return OwnDocuments(documents, {}, skipped, notes, unreadable)
     try:
         return _read_columns(path, *columns)
@@ -133,10 +138,10 @@ def _first_field(row: formats.Record, *names: str) -> str | None:
     return next((name for name in map(row.named, names) if name in row.fields), None)
 
 
-def _refuse_records(folder: epath.Path, names: Sequence[str]) -> None:
+def _refuse_records(folder: Path, names: Sequence[str], include_ignored: bool) -> None:
     """A folder is not read as notes if its documents are plainly the rows of one of its files."""
-    for file in sorted(folder.glob("*")):
-        if file.name.startswith(".") or not os.path.isfile(file):
+    for file in map(epath.Path, sorted(folder.glob("*"))):
+        if file.name.startswith(".") or os.path.islink(file) or not os.path.isfile(file):
             continue
         kind = formats.suffix(file)
         is_corpus = file.name.lower().removesuffix(".gz") == f"corpus{kind}"
@@ -144,7 +149,7 @@ def _refuse_records(folder: epath.Path, names: Sequence[str]) -> None:
         with contextlib.suppress(UserError):  # It is named when it is read.
             has_rows = has_rows or formats.holds_table(file, names, 2)
         require(
-            not has_rows,
+            not has_rows or (not include_ignored and is_ignored(Path(file))),
             f"{file} has a document in each row, but the folder would be read as a document in "
             "each text file. Name the file itself, or move it out of the folder.",
         )

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,10 +12,8 @@ from lljax.data.sampling import shuffled_positions
 from lljax.errors import require
 from lljax.fingerprint import checksums, digest
 from lljax.index import weights
-from lljax.index.changes import Change, edit
-from lljax.index.database import Taught
+from lljax.index.changes import Change, edit, store_notes
 from lljax.index.ranking import Query, Ranker
-from lljax.index.records import Record
 from lljax.index.sentence_body import SentenceBody
 from lljax.index.settings import Settings
 from lljax.index.state import Snapshot, State
@@ -33,8 +31,7 @@ def build(
     store: Store,
     model: str,
     settings: Settings,
-    records: Sequence[Record],
-    taught: Sequence[Taught],
+    given: Change,
     folders: Mapping[str, str] | None = None,
 ) -> None:
     part = store.new_part("pretrained")
@@ -42,19 +39,17 @@ def build(
     manifest |= {"pretrained": part.name, "tuned": None, "folders": folders or {}}
     if not is_sentence_encoder(model):
         t5 = load_t5(model, settings.dtype)
-        require(records, "There are no documents to index, and a T5 needs some to be tuned on.")
+        require(given.put, "There are no documents to index, and a T5 needs some to be tuned on.")
         write_t5(part, "huggingface", t5.config, t5.load_params(), t5.tokenizer)
-        records = [replace(record, consolidated=False) for record in records]
-        store.commit(
-            _with_tuned_t5(store, manifest | {"body": "t5"}, t5, records, taught)[0].stored
-        )
+        given = replace(given, put=[replace(record, consolidated=False) for record in given.put])
+        store.commit(_with_tuned_t5(store, manifest | {"body": "t5"}, t5, given)[0].stored)
         return
     (encoder := load_sentence_encoder(model)).copy_to(part)
     about = SentenceBody.describe(encoder)
     state = State.with_new_database(store, manifest | {"body": "sentence", "encoder": about})
     state.body = SentenceBody(encoder, about["floor"])
     key = digest([about, encoder.length, checksums([np.memmap(part / ONE_FILE, mode="r")])])
-    edit(state, Change(records, taught=taught), store.work_folder(key))
+    edit(state, given, store.work_folder(key))
     store.commit(state.stored)
 
 
@@ -71,9 +66,15 @@ def consolidate(state: State) -> bool:
     return bool(new)
 
 
-def contents(state: State) -> tuple[list[Record], list[Taught]]:
+def contents(state: State) -> Change:
+    """The change that gives an empty index all that this one holds."""
     with state.database.transaction() as tables:
-        return [*map(tables.record, tables.everything().values())], tables.lessons()
+        return Change(
+            [*map(tables.record, tables.everything().values())],
+            taught=tables.lessons(),
+            waiting=tables.waiting(),
+            state={name: tables.get(name) for name in ("choices", "unusable")},
+        )
 
 
 def _with_tuned_queries(state: State, body: SentenceBody, manifest: Manifest) -> State | None:
@@ -103,7 +104,7 @@ def _with_retuned_t5(state: State, manifest: Manifest) -> State | None:
     body = state.body
     assert isinstance(body, T5Body)
     before = body.encoder.params
-    new, trials = _with_tuned_t5(state.store, manifest, body.t5, *contents(state), before)
+    new, trials = _with_tuned_t5(state.store, manifest, body.t5, contents(state), before)
     if trials:
         was, now = (plain_score(each.body, each.database, trials) for each in (state, new))
         logger.info("MRR of queries about held-out documents: %.1f before, %.1f after.", was, now)
@@ -115,15 +116,14 @@ def _with_tuned_t5(
     store: Store,
     manifest: Manifest,
     t5: PretrainedT5,
-    records: Sequence[Record],
-    taught: Sequence[Taught],
+    given: Change,
     before: Params | None = None,
 ) -> tuple[State, dict[str, set[str]]]:
     """Also returns the queries about held-out documents, to which the weights were fitted."""
     from lljax.index.t5_body import T5Body
     from lljax.index.t5_tuning import tune
 
-    settings = Settings(**manifest["settings"])
+    settings, records = Settings(**manifest["settings"]), given.put
     lasting = manifest | {"pretrained": t5.fingerprint}  # Each try at a build names its part anew.
     work: Path = store.work_folder(digest([lasting, digest(map(asdict, records))]))
     params, trials = tune(t5, records, settings, work, before)
@@ -151,7 +151,8 @@ def _with_tuned_t5(
             ]
             fitted[ranking] = weights.fit(priors, cases)
         tables.set("weights", fitted)
-        tables.teach(each._replace(vector=b"") for each in taught)
+        tables.teach(each._replace(vector=b"") for each in given.taught)
+        store_notes(tables, given)
         body.settle(tables, waiting)
     write_params(part, body.encoder.params)
     return state, trials

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -10,7 +11,7 @@ from lljax.data import Document
 from lljax.fingerprint import digest
 from lljax.index import weights
 from lljax.index.body import Body
-from lljax.index.database import Database, Features, Tables, Taught
+from lljax.index.database import Database, Features, Tables, Taught, Waiting
 from lljax.index.records import Record
 from lljax.index.state import State
 
@@ -23,11 +24,16 @@ class Change:
 
     Attributes:
         put: Documents that come, or replace those with their ids.
-        gone: Ids that go. Their lessons stay, unless they are `untaught`.
-        moved: The old id of each renamed document, by its new one. Lessons follow.
+        gone: Ids that go.
+        moved: The old id of each renamed document, by its new one. It is not read again.
         taught: Lessons that come.
         untaught: Lessons that go.
         touched: Documents whose files have another path or stamp, but the same content.
+        detached: Lessons that leave an id, since its text does.
+        attached: Lessons that come to an id with their text. One with a vector keeps it.
+        waiting: Lessons that start to wait for their text.
+        returned: Lessons that wait no longer.
+        state: New values in the database's state, by name.
     """
 
     put: Sequence[Record] = ()
@@ -36,6 +42,11 @@ class Change:
     taught: Sequence[Taught] = ()
     untaught: Sequence[Taught] = ()
     touched: Sequence[Record] = ()
+    detached: Sequence[Taught] = ()
+    attached: Sequence[Taught] = ()
+    waiting: Sequence[Waiting] = ()
+    returned: Sequence[Waiting] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
 
 
 def lessons_of(records: Sequence[Record], time: float) -> list[Taught]:
@@ -51,43 +62,47 @@ def edit(state: State, change: Change, work: Path) -> None:
         kept = dict(_unchanged(tables, change, reads_lessons))
     new = [record for record in change.put if record.document.id not in kept]
     read = _staged(state.body, new, work) if new else iter(())
-    taught = change.taught
+    taught = [*(each for each in change.attached if not each.vector), *change.taught]
     if taught and not reads_lessons:
-        taught = state.body.with_vectors(taught)
+        taught = [*state.body.with_vectors(taught)]
 
     with state.database.transaction() as tables:
-        tables.unteach(change.untaught)
-        following = [
-            (id_, each) for id_, old in change.moved.items() for each in tables.lessons(old)
-        ]
-        tables.unteach(each for _, each in following)
-        tables.teach([*(each._replace(id=id_) for id_, each in following), *taught])
-        for record in change.touched:
-            tables.touch(record)
+        tables.unteach([*change.untaught, *change.detached])
+        tables.teach([*(each for each in change.attached if each.vector), *taught])
+        store_notes(tables, change)
         for id_ in change.gone:
             tables.delete(id_)
         for record in change.put:
             if record.document.id in kept:
                 tables.put(record, kept[record.document.id])
         keys = [tables.put(record, features) for record, features in zip(new, read, strict=True)]
+        for record in change.touched:
+            tables.touch(record)
         if keys:
             state.body.settle(tables, keys)
         if (taught or change.untaught) and not reads_lessons:
             weights.refit_if_due(state, tables, len(taught) + len(change.untaught))
 
 
+def store_notes(tables: Tables, change: Change) -> None:
+    """Stores the part of a change that no search sees."""
+    tables.stop_waiting(change.returned)
+    tables.start_waiting(change.waiting)
+    tables.stop_waiting([*change.taught, *change.untaught])
+    for name, value in change.state.items():
+        tables.set(name, value)
+
+
 def _with_rereading(tables: Tables, change: Change) -> Change:
     """With each document whose lessons change, and all the lessons of each."""
     records = {record.document.id: record for record in change.put}
-    touched = {each.id for each in (*change.taught, *change.untaught)} - {*records, *change.gone}
+    coming, going = [*change.attached, *change.taught], [*change.detached, *change.untaught]
+    touched = {each.id for each in (*coming, *going)} - {*records, *change.gone}
     records |= {id_: tables.record(held) for id_, held in tables.named(sorted(touched)).items()}
-    queries = {
-        id_: dict.fromkeys(each.query for each in tables.lessons(change.moved.get(id_, id_)))
-        for id_ in records
-    }
-    for each in change.untaught:
+    queries = {id_: dict.fromkeys(each.query for each in tables.lessons(id_)) for id_ in records}
+    for each in going:
         queries.get(each.id, {}).pop(each.query, None)
-    for each in change.taught:
+    for each in coming:
         queries.get(each.id, {})[each.query] = None
     return replace(change, put=[replace(r, queries=(*queries[i],)) for i, r in records.items()])
 

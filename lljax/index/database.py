@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from lljax.data import Document, Layout
 from lljax.fingerprint import digest
+from lljax.index.likeness import Sketch
 from lljax.index.records import Record
 from lljax.store.sqlite import SqliteFile, Transaction
 
@@ -25,6 +26,9 @@ CREATE TABLE IF NOT EXISTS features (key INTEGER PRIMARY KEY, spans BLOB, terms 
 CREATE TABLE IF NOT EXISTS lessons (
     id TEXT, query TEXT, time REAL, vector BLOB, PRIMARY KEY (id, query)) WITHOUT ROWID;
 """
+# It is made when the first lesson has to wait, so a database need not have it.
+_WAITING = """CREATE TABLE IF NOT EXISTS waiting (
+    id TEXT, query TEXT, time REAL, sketch TEXT, PRIMARY KEY (id, query))"""
 
 
 class Features(NamedTuple):
@@ -52,6 +56,15 @@ class Taught(NamedTuple):
     query: str
     time: float
     vector: bytes
+
+
+class Waiting(NamedTuple):
+    """A lesson whose text is not in the index. Another text may have its id."""
+
+    id: str
+    query: str
+    time: float
+    sketch: Sketch
 
 
 class Tables(Transaction):
@@ -112,7 +125,7 @@ class Tables(Transaction):
         self.run("UPDATE documents SET file = ?, stamp = ? WHERE id = ?", values)
 
     def delete(self, id_: str) -> None:
-        """Its lessons stay."""
+        """It leaves the lessons alone."""
         for held in self.named([id_]).values():
             for table in ("documents", "contents", "features"):
                 self.run(f"DELETE FROM {table} WHERE key = ?", [held.key])
@@ -130,6 +143,30 @@ class Tables(Transaction):
     def unteach(self, lessons: Iterable[Taught]) -> None:
         for lesson in lessons:
             self.run("DELETE FROM lessons WHERE id = ? AND query = ?", lesson[:2])
+
+    def waiting(self) -> list[Waiting]:
+        found = self.run("SELECT * FROM waiting") if self._has_waiting() else ()
+        return [Waiting(*row[:3], Sketch(*json.loads(row[3]))) for row in found]
+
+    def all_lessons(self) -> list[Taught]:
+        """Those that wait too, from the oldest."""
+        waiting = (Taught(*each[:3], b"") for each in self.waiting())
+        return sorted(
+            [*self.lessons(), *waiting], key=lambda each: (each.time, each.query, each.id)
+        )
+
+    def start_waiting(self, lessons: Iterable[Waiting]) -> None:
+        for lesson in lessons:
+            self.run(_WAITING)
+            values = [*lesson[:3], json.dumps(lesson.sketch)]
+            self.run("REPLACE INTO waiting VALUES (?, ?, ?, ?)", values)
+
+    def stop_waiting(self, lessons: Iterable[Taught | Waiting]) -> None:
+        for lesson in lessons if self._has_waiting() else ():
+            self.run("DELETE FROM waiting WHERE id = ? AND query = ?", lesson[:2])
+
+    def _has_waiting(self) -> bool:
+        return bool(self.count("sqlite_master WHERE name = 'waiting'"))
 
     def _held(self, condition: str, *values: Any) -> dict[str, Held]:
         query = (

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from lljax.data import Document
 from lljax.data.notes import file_id
-from lljax.data.own_documents import read_documents
 from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 from lljax.index import evaluation, merging, searching, syncing
 from lljax.index.changes import Change, edit, lessons_of
+from lljax.index.choices import Choices
 from lljax.index.database import Database, Tables, Taught
 from lljax.index.hits import Hit
 from lljax.index.lessons import Lesson, named, plain
@@ -23,11 +23,11 @@ from lljax.index.records import (
     Documents,
     Queries,
     as_pairs,
+    as_read,
     as_records,
     checked_query,
     note_files,
     some,
-    warn_of_unreadable,
 )
 from lljax.index.settings import Settings
 from lljax.index.state import State, Where
@@ -99,13 +99,22 @@ class Index:
         """
         from lljax.index import building
 
-        store, records = Store(out), as_records(documents, queries)
+        store, documents = Store(out), as_read(documents)
+        records = as_records(documents, queries)
+        state = Choices().after_reading(note_files(documents)).changes_since(Choices())
         with store.writing(new=True):
-            taught = lessons_of(records, time.time())
-            building.build(store, os.fspath(model), settings or Settings(), records, taught)
+            change = Change(records, taught=lessons_of(records, time.time()), state=state)
+            building.build(store, os.fspath(model), settings or Settings(), change)
         return cls(out)
 
-    def sync(self, folder: Folder, *, root: Folder | None = None, replace: bool = False) -> Synced:
+    def sync(
+        self,
+        folder: Folder,
+        *,
+        root: Folder | None = None,
+        replace: bool = False,
+        include_ignored: bool | None = None,
+    ) -> Synced:
         """Makes the index match a folder's files. Documents from other sources stay.
 
         Args:
@@ -113,16 +122,20 @@ class Index:
             root: A file's id is its path within this. None keeps that of an earlier sync, of
                 `folder` or of one above it. With no such sync, it is `folder`.
             replace: Whether a file may take the place of another source's document.
+            include_ignored: Whether to index the files that git ignores. None keeps the last
+                choice for this folder or one above it, and at first leaves them out.
         """
         paths = syncing.whole_paths(folder, root)
         with self._changing() as state:
+            followed = state.manifest.get("folders", {})
             if root is None:
-                paths = paths[0], syncing.root_of(paths[0], state.manifest.get("folders", {}))
+                paths = paths[0], syncing.root_of(paths[0], followed)
             with state.database.transaction() as tables:
-                change, done = syncing.plan(tables, *paths, replace)
+                change, done = syncing.plan(tables, *paths, replace, include_ignored, followed)
+                is_empty = not tables.count("documents")
             self._edit(state, change)
             self._remember(*map(str, paths))
-        warn_of_unreadable(done.unreadable)
+        syncing.report(done, is_empty)
         return done
 
     def add(
@@ -130,36 +143,23 @@ class Index:
     ) -> dict[str, int]:
         """Indexes more documents. Returns how many were `added` and `replaced`.
 
-        A known id gets the new text and keeps its lessons. An indexed file that is now empty is
-        taken out.
+        A known id gets the new text and keeps its lessons, unless it is a file that now holds an
+        unrelated text. An indexed file that is now empty is taken out.
 
         Args:
             documents: As for `build`.
             queries: As for `build`.
             replace: Whether a file may take the place of another with the same id.
         """
-        if isinstance(documents, str | os.PathLike):
-            documents = read_documents(documents)
+        documents = as_read(documents)
         records, files = as_records(documents, queries), note_files(documents)
         with self._changing() as state:
+            followed = state.manifest.get("folders", {})
             with state.database.transaction() as tables:
-                held = merging.concerned(tables, records, files)
-            records = merging.merged(held, records, files, replace)
-            emptied = merging.emptied(held, files, replace) if files else set()
-            why = ": every text file is empty" if files else ""
-            require(records or emptied, f"There are no documents to add{why}.")
-            self._edit(state, Change(records, emptied, taught=lessons_of(records, time.time())))
-        given = {record.document.id for record in records}
-        if replaced := given & held.keys():
-            logger.info("Replaced: %s", some(replaced))
-        if emptied := emptied - given:
-            logger.warning("Taken out, since the file is empty: %s", some(emptied))
-        if files and (deleted := merging.deleted(held, files) - given):
-            logger.warning(
-                "Still indexed, though the file is gone: %s. `lljax index sync` takes them out.",
-                some(deleted),
-            )
-        return {"added": len(records) - len(replaced), "replaced": len(replaced)}
+                change, done = merging.plan(tables, records, files, replace, followed)
+            self._edit(state, change)
+        done.report()
+        return {"added": len(done.added), "replaced": len(done.replaced)}
 
     def remove(self, ids: str | Iterable[str]) -> None:
         """Takes documents out, with their lessons. If any id is unknown, none is."""
@@ -168,7 +168,8 @@ class Index:
             with state.database.transaction() as tables:
                 known = set(_known(tables, wanted, "Nothing was removed.").values())
                 lessons = [each for id_ in known for each in tables.lessons(id_)]
-            self._edit(state, Change(gone=known, untaught=lessons))
+                waiting = [each for each in tables.waiting() if each.id in known]
+            self._edit(state, Change(gone=known, untaught=lessons, returned=waiting))
 
     def teach(self, query: str, id: str) -> None:
         """Has the document `id` come first for `query`, and count for more with queries like it."""
@@ -197,9 +198,10 @@ class Index:
         """All that was taught, from the oldest."""
 
         def listed(tables: Tables) -> list[Lesson]:
-            taught = tables.lessons()
+            taught = tables.all_lessons()
             there = tables.named({each.id for each in taught})
-            return [Lesson(each.query, each.id, each.id not in there) for each in taught]
+            waits = {each[:3] for each in tables.waiting()}
+            return [Lesson(t.query, t.id, t.id not in there or t[:3] in waits) for t in taught]
 
         return [] if self._run else self._look(listed)
 
@@ -216,7 +218,7 @@ class Index:
         from lljax.index import building
 
         with self._changing() as state:
-            contents = *building.contents(state), state.manifest.get("folders")
+            contents = building.contents(state), state.manifest.get("folders")
             building.build(self._store, os.fspath(model), state.settings, *contents)
 
     def search(
@@ -343,7 +345,7 @@ class Index:
 
     def _unteach(self, pairs: Sequence[tuple[str, str | None]]) -> int:
         with self._changing() as state:
-            lessons = named(self._look(Tables.lessons), pairs)
+            lessons = named(self._look(Tables.all_lessons), pairs)
             self._edit(state, Change(untaught=[*lessons]))
         return len(lessons)
 
@@ -384,12 +386,13 @@ def sync(
     *,
     root: Folder | None = None,
     replace: bool = False,
+    include_ignored: bool | None = None,
     model: str | None = None,
 ) -> Synced:
     """`Index(out).sync(folder)`, which makes the index if there is none.
 
     Args:
-        folder, root, replace: As for `Index.sync`.
+        folder, root, replace, include_ignored: As for `Index.sync`.
         out: The index's folder.
         model: As for `Index.build`. An index that is there must have it already.
 
@@ -403,14 +406,14 @@ def sync(
             from lljax.index import building
 
             with Database(None).transaction() as nothing:
-                change, done = syncing.plan(nothing, *paths, replace)
-            warn_of_unreadable(done.unreadable)
+                change, done = syncing.plan(nothing, *paths, replace, include_ignored)
+            syncing.report(done, is_empty=True)
             name, folders = os.fspath(model or SENTENCE_ENCODER), {str(paths[0]): str(paths[1])}
-            building.build(store, name, Settings(), change.put, (), folders)
+            building.build(store, name, Settings(), change, folders)
             return done
         own = store.manifest()["model"]
     require(model in (None, own), f"{out} has the model {own}. `lljax index upgrade` changes it.")
-    return Index(out).sync(folder, root=root, replace=replace)
+    return Index(out).sync(folder, root=root, replace=replace, include_ignored=include_ignored)
 
 
 def _known(tables: Tables, ids: set[Any], outcome: str) -> dict[str, str]:

@@ -1,22 +1,88 @@
 """How documents that are added meet those that an index holds, so that none is lost unasked."""
 
+import logging
 import os
+import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lljax.data import formats
 from lljax.data.notes import NOTES, NoteFiles, file_id
-from lljax.errors import UserError
+from lljax.errors import UserError, require
 from lljax.fingerprint import digest
+from lljax.index.changes import Change, lessons_of
+from lljax.index.choices import Choices
 from lljax.index.database import Held, Tables
+from lljax.index.following import Followed, follow
+from lljax.index.reading import is_untouched
 from lljax.index.records import Record, some
+
+logger = logging.getLogger(__name__)
 
 Known = Mapping[str, Held]  # By id.
 
 
-def concerned(tables: Tables, records: Sequence[Record], files: NoteFiles | None) -> Known:
+@dataclass(frozen=True)
+class Added:
+    """What an `add` did.
+
+    Attributes:
+        added, replaced: Ids.
+        emptied: The ids that went, since their files have no text.
+        deleted, excluded: The ids that stay, though their files are gone, or were left out.
+        followed: What became of lessons.
+    """
+
+    added: set[str]
+    replaced: set[str]
+    emptied: set[str]
+    deleted: set[str]
+    excluded: set[str]
+    followed: Followed
+
+    def report(self) -> None:
+        if self.replaced:
+            logger.info("Replaced: %s", some(self.replaced))
+        if self.emptied:
+            logger.warning("Taken out, since the file is empty: %s", some(self.emptied))
+        for ids, why in ((self.deleted, "gone"), (self.excluded, "ignored by git or is a link")):
+            if ids:
+                line = (
+                    "Still indexed, though the file is %s: %s. `lljax index sync` takes them out."
+                )
+                logger.warning(line, why, some(ids))
+        self.followed.report()
+
+
+def plan(
+    tables: Tables,
+    records: Sequence[Record],
+    files: NoteFiles | None,
+    overwrite: bool,
+    synced: Collection[str],
+) -> tuple[Change, Added]:
+    """The change that adds `records`. `synced` has the folders that the index follows."""
+    held, choices = _concerned(tables, records, files), Choices.of(tables)
+    records = _merged(held, records, files, overwrite)
+    given = {record.document.id: record for record in records}
+    emptied = _emptied(held, files, overwrite) - given.keys() if files else set()
+    why = ": every text file is empty" if files else ""
+    require(records or emptied, f"There are no documents to add{why}.")
+    state = choices.after_reading(files).changes_since(choices)
+    change = Change(records, emptied, taught=lessons_of(records, time.time()), state=state)
+    replaced, deleted, excluded = given.keys() & held.keys(), set[str](), set[str]()
+    if files:
+        deleted = _deleted(held, files) - given.keys()
+        excluded = choices.split_excluded(held.values(), files.excluded, synced)[0] - deleted
+    # The caller chose the id of a row, so its lessons stay. A file's name may have been reused.
+    reused = [i for i in replaced if files and not is_untouched(held[i], given[i].file)]
+    change, followed = follow(tables, change, reused)
+    return change, Added(given.keys() - replaced, replaced, emptied, deleted, excluded, followed)
+
+
+def _concerned(tables: Tables, records: Sequence[Record], files: NoteFiles | None) -> Known:
     """The documents that adding `records` may touch. Most of a large index is not looked at."""
     held = tables.named(record.document.id for record in records)
     if files:
@@ -25,7 +91,7 @@ def concerned(tables: Tables, records: Sequence[Record], files: NoteFiles | None
     return held
 
 
-def merged(
+def _merged(
     held: Known, records: Sequence[Record], files: NoteFiles | None, overwrite: bool
 ) -> list[Record]:
     """The records to store."""
@@ -42,7 +108,7 @@ def merged(
     return [joined(record) for record in records]
 
 
-def emptied(held: Known, files: NoteFiles, overwrite: bool) -> set[str]:
+def _emptied(held: Known, files: NoteFiles, overwrite: bool) -> set[str]:
     """The ids of the documents whose files have no text."""
     known = _ids_by_file(held)
     found = {known[path] for path in map(file_id, files.empty.values()) if path in known}
@@ -50,7 +116,7 @@ def emptied(held: Known, files: NoteFiles, overwrite: bool) -> set[str]:
     return found | (unsure if overwrite else _from_this_root(held, unsure, files))
 
 
-def deleted(held: Known, files: NoteFiles) -> set[str]:
+def _deleted(held: Known, files: NoteFiles) -> set[str]:
     """The ids of the documents whose files were in the folder that was read, and are not there."""
     read = {file_id(path) for path in (files.paths | files.empty).values()}
     return {

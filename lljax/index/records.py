@@ -9,7 +9,7 @@ from typing import Any
 
 from lljax.data import Document
 from lljax.data.corpus import MAX_CHARACTERS, check_length
-from lljax.data.notes import NoteFiles
+from lljax.data.notes import IGNORED, LINKS, NoteFiles, describe_excluded
 from lljax.data.own_documents import OwnDocuments, read_documents
 from lljax.errors import UserError, require, warn_of_skipped
 from lljax.fingerprint import seed_for
@@ -47,32 +47,45 @@ class Record:
         return seed_for("held out", self.document.id) % _HELD_OUT_ONE_IN == 0
 
 
+def as_read(documents: Documents) -> Documents:
+    return read_documents(documents) if isinstance(documents, str | os.PathLike) else documents
+
+
 def note_files(documents: Documents) -> NoteFiles | None:
     return documents.files if isinstance(documents, OwnDocuments) else None
 
 
 def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
-    """Checks what a caller gave. `queries` replaces those that a BEIR folder brings."""
+    """Checks what a caller gave. `queries` replaces those that a BEIR folder brings.
+
+    A file that fails the checks is named and left out, unless all do.
+    """
     require(not isinstance(documents, Mapping | Document), "Give a list of documents, even of one.")
     require(isinstance(queries, Mapping | None), "Give queries as a dict from ids to their texts.")
-    if isinstance(documents, str | os.PathLike):
-        documents = read_documents(documents)
+    documents = as_read(documents)
     files = note_files(documents)
     if isinstance(documents, OwnDocuments):
-        warn_of_unreadable(documents.unreadable)
-        warn_of_skipped(documents.skipped)
+        warn_of_left_out(documents.skipped)
         queries = documents.queries if queries is None else queries
         documents = documents.documents
 
-    queries, records = queries or {}, dict[str, Record]()
+    queries, records, refused = queries or {}, dict[str, Record](), dict[str, str]()
     for given in documents:
-        document = as_document(given)
+        try:
+            document = as_document(given)
+        except UserError as error:
+            if not (files and isinstance(given, Document)):
+                raise
+            refused[given.id] = str(error)
+            continue
         name, own = f"The document {document.id!r}", queries.get(document.id, ())
         require(document.id not in records, f"{name} is given twice. Remove one of them.")
         own = [own] if isinstance(own, str) else own
         own = tuple(dict.fromkeys(map(checked_query, own)))
         file = files.paths.get(document.id) if files else None
         records[document.id] = Record(document, own, file=file)
+    require(records or not refused, "\n".join(refused.values()))
+    warn_of_unreadable(refused)
     for id_ in queries:
         require(id_ in records, f"There are queries for {id_!r}, which is missing or empty.")
     return list(records.values())
@@ -88,6 +101,12 @@ def as_pairs(queries: Queries) -> list[tuple[str, str]]:
 def warn_of_unreadable(problems: Mapping[str, str]) -> None:
     for problem in problems.values():
         logger.warning("Not read: %s", problem)
+
+
+def warn_of_left_out(skipped: Mapping[str, int]) -> None:
+    warn_of_skipped({kind: n for kind, n in skipped.items() if kind not in IGNORED + LINKS})
+    for sentence in describe_excluded(skipped):
+        logger.warning("%s", sentence)
 
 
 def checked_query(text: str) -> str:

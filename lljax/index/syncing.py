@@ -1,24 +1,26 @@
 """What must change for an index to match a folder."""
 
-import itertools
+import logging
 import os
-import stat
-import time
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lljax.data.listing import is_hidden
-from lljax.data.notes import file_id, list_files, read_file
-from lljax.errors import UserError, require, warn_of_skipped
+from lljax.data.notes import IGNORED, LINKS, file_id, list_files
+from lljax.errors import require
 from lljax.fingerprint import digest
 from lljax.index.changes import Change
+from lljax.index.choices import Choices
 from lljax.index.database import Held, Tables
-from lljax.index.records import Record, as_document, some
+from lljax.index.following import Followed, follow
+from lljax.index.reading import is_untouched, read_changed
+from lljax.index.records import Record, some, warn_of_left_out, warn_of_unreadable
 
-_ALIKE = 0.5  # The share of its pairs of words that an edited and renamed file must have kept.
-_UNNAMED = ("files of other kinds", "links to folders")  # What is left out, and only counted.
+logger = logging.getLogger(__name__)
+
+_OTHER_KINDS = "files of other kinds"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Synced:
         renamed: The new id of each old one.
         unreadable: What is wrong with each file or folder that could not be read. Any document
             that it gave before is still in the index.
+        excluded: The ids that went because git ignores their files, or those are links.
+        lessons_moved: The id that has the lessons now, by each id whose lessons followed its text.
+        lessons_waiting: The ids whose files now hold an unrelated text, so that their lessons wait.
+        skipped: How many files and folders were left out, by the reason.
     """
 
     added: list[str] = field(default_factory=list)
@@ -37,10 +43,15 @@ class Synced:
     renamed: dict[str, str] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
+    excluded: list[str] = field(default_factory=list, compare=False)
+    lessons_moved: dict[str, str] = field(default_factory=dict, compare=False)
+    lessons_waiting: list[str] = field(default_factory=list, compare=False)
+    skipped: dict[str, int] = field(default_factory=dict, compare=False)
 
     def summary(self) -> str:
         """The counts, in words."""
-        counts = [f"{len(ids):,} {name}" for name, ids in vars(self).items() if ids]
+        names = "added", "changed", "renamed", "deleted", "unreadable"
+        counts = [f"{len(ids):,} {name}" for name in names if (ids := getattr(self, name))]
         return ", ".join(counts) or "Nothing has changed"
 
 
@@ -51,7 +62,7 @@ def whole_paths(
         Path(os.path.abspath(os.path.expanduser(each))) for each in (folder, root or folder)
     )
     require(
-        os.fspath(folder) and os.path.isdir(top), f"{folder} is no folder. Nothing was changed."
+        os.fspath(folder) and os.path.isdir(top), f"{folder} is not a folder. Nothing was changed."
     )
     require(top.is_relative_to(above), f"{top} is not within the root, {above}.")
     return above.resolve() / top.relative_to(above), above.resolve()
@@ -63,15 +74,33 @@ def root_of(folder: Path, followed: Mapping[str, str]) -> Path:
     return Path(next(filter(None, above), folder))
 
 
-def plan(tables: Tables, folder: Path, root: Path, overwrite: bool) -> tuple[Change, Synced]:
-    """Opens only the files whose stamps have changed. Only the folder's own documents can go."""
-    faults, skipped = dict[str, str](), Counter[str]()
+def plan(
+    tables: Tables,
+    folder: Path,
+    root: Path,
+    overwrite: bool = False,
+    include_ignored: bool | None = None,
+    followed: Collection[str] = (),
+) -> tuple[Change, Synced]:
+    """Opens only the files whose stamps have changed. Only the folder's own documents can go.
+
+    Args:
+        tables: The index.
+        folder, root, overwrite, include_ignored: As for `Index.sync`, with whole paths.
+        followed: The folders that were synced before.
+    """
+    before = Choices.of(tables)
+    choices = before.with_ignored(folder, include_ignored)
+    faults, skipped, left_out = dict[str, str](), Counter[str](), list[Path]()
+    found = list_files(folder, skipped, faults, left_out, choices.includes_ignored(folder))
     prefix = f"{file_id(folder.relative_to(root).as_posix())}/".removeprefix("./")
-    listed = {prefix + id_: file for id_, file in list_files(folder, skipped, faults).items()}
+    listed = {prefix + id_: file for id_, file in found.items()}
     unreadable = {prefix + id_: problem for id_, problem in faults.items()}
     own = {i: held for i, held in tables.under(folder).items() if not _is_hidden(held, folder)}
+    excluded, asked_for = choices.split_excluded(own.values(), left_out, followed)
+    own = {id_: held for id_, held in own.items() if id_ not in asked_for}
     require(
-        listed or not own,
+        listed or excluded or not own,
         f"{folder} has no files, as if it were not mounted, so its documents were kept. "
         "If they are really gone, take them out with `lljax index remove`.",
     )
@@ -81,19 +110,13 @@ def plan(tables: Tables, folder: Path, root: Path, overwrite: bool) -> tuple[Cha
     keep_both = f"To keep both, sync with --root {root.parent}, which gives longer ids."
     require(len(files) == len(listed), f"Two files would have one id. {keep_both}")
 
-    read: dict[str, Record] = {}
-    emptied, began = set(), time.time_ns()
-    for id_, file in files.items():
-        stamp, held = _stamp(file, began), own.get(id_)
-        if held and stamp and (held.stamp, held.file) == (stamp, str(file)):
-            continue
-        try:
-            if document := read_file(file, id_):
-                read[id_] = Record(as_document(document), file=str(file), stamp=stamp)
-            else:
-                emptied.add(id_)
-        except UserError as error:
-            unreadable[id_] = str(error)
+    unusable = tables.get("unusable") or {}
+    reading = read_changed(files, own, unusable)
+    read, unreadable = reading.records, unreadable | reading.refused
+    state = choices.changes_since(before)
+    elsewhere = {p: each for p, each in unusable.items() if not Path(p).is_relative_to(folder)}
+    if elsewhere | reading.unusable != unusable:
+        state["unusable"] = elsewhere | reading.unusable
 
     others = tables.named(read.keys() - own.keys())
     own |= _adopted(tables, others, read, files)
@@ -113,12 +136,23 @@ def plan(tables: Tables, folder: Path, root: Path, overwrite: bool) -> tuple[Cha
     gone = {
         id_
         for id_, held in own.items()
-        if id_ in emptied or not (id_ in files or file_id(held.file or "").startswith(unlisted))
+        if id_ in reading.empty
+        or not (id_ in files or file_id(held.file or "").startswith(unlisted))
     }
-    change, done = _change(tables, own, read, gone, unreadable)
-    if done.added or not own:
-        warn_of_skipped({what: skipped[what] for what in _UNNAMED})
-    return change, done
+    change, done = _change(tables, own, read, gone)
+    counts = {kind: skipped[kind] for kind in (*IGNORED, *LINKS, _OTHER_KINDS) if skipped[kind]}
+    done = replace(done, unreadable=unreadable, excluded=sorted(excluded & gone), skipped=counts)
+    return replace(change, state=state), done
+
+
+def report(done: Synced, is_empty: bool) -> None:
+    """Says what the counts do not. Files of other kinds matter only when documents are expected."""
+    warn_of_unreadable(done.unreadable)
+    expects_more = done.added or is_empty
+    warn_of_left_out({k: n for k, n in done.skipped.items() if k != _OTHER_KINDS or expects_more})
+    if done.excluded:
+        logger.warning("Taken out, as ignored by git or as a link: %s", some(done.excluded))
+    Followed(done.lessons_moved, done.lessons_waiting).report()
 
 
 def _is_hidden(held: Held, folder: Path) -> bool:
@@ -127,39 +161,29 @@ def _is_hidden(held: Held, folder: Path) -> bool:
 
 
 def _change(
-    tables: Tables,
-    own: Mapping[str, Held],
-    read: Mapping[str, Record],
-    gone: set[str],
-    unreadable: dict[str, str],
+    tables: Tables, own: Mapping[str, Held], read: Mapping[str, Record], gone: set[str]
 ) -> tuple[Change, Synced]:
     def is_same(record: Record, held: Held) -> bool:
         return vars(tables.document(held.key)) == vars(record.document)
 
     same = {id_ for id_, record in read.items() if id_ in own and is_same(record, own[id_])}
     new = {id_: record for id_, record in read.items() if id_ not in same}
-    moved = _renames(tables, own, new, gone)
-    touched = [read[id_] for id_ in same]
-    done = Synced(
+    moved = _renames(own, new, gone)
+    change = Change([*new.values()], gone, moved, touched=[read[id_] for id_ in same])
+    replaced = [i for i in new.keys() & own.keys() if not is_untouched(own[i], new[i].file)]
+    change, followed = follow(tables, change, replaced)
+    # A rename with edits takes reading to find, and so is known only where lessons went with it.
+    for old, id_ in followed.moved.items():
+        if old in gone and id_ in new and id_ not in own:
+            moved = {id_: old} | moved
+    return change, Synced(
         sorted(new.keys() - own.keys() - moved.keys()),
         sorted(new.keys() & own.keys() - moved.keys()),
         {old: id_ for id_, old in moved.items()},
         sorted(gone - {*moved.values()}),
-        unreadable,
+        lessons_moved=followed.moved,
+        lessons_waiting=followed.left,
     )
-    return Change([*new.values()], gone, moved, touched=touched), done
-
-
-def _stamp(file: Path, began: int) -> str | None:
-    """None while a file is so fresh that another write could leave its times as they are."""
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    tick = 2e7 if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else 2e9
-    if not stat.S_ISREG(status.st_mode) or abs(began - status.st_ctime_ns) < tick:
-        return None
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _adopted(
@@ -183,10 +207,8 @@ def _adopted(
     return found
 
 
-def _renames(
-    tables: Tables, own: Mapping[str, Held], new: Mapping[str, Record], gone: set[str]
-) -> dict[str, str]:
-    """The old id of each file that has the text of one that is gone, or nearly."""
+def _renames(own: Mapping[str, Held], new: Mapping[str, Record], gone: set[str]) -> dict[str, str]:
+    """The old id of each file that has the very text of one that is gone."""
     digests = {id_: _digest(record) for id_, record in new.items()}
     before = {held.digest for held in own.values()}
     # A file that is still there has moved only if another has taken its name, as in a swap.
@@ -199,23 +221,7 @@ def _renames(
         if olds := sources.get(text):
             olds.sort(key=lambda old: Path(old).name == Path(id_).name)
             moved[id_] = olds.pop()
-
-    # Likeness takes reading, and matters only where there are lessons to follow.
-    taught = [id_ for id_ in sorted(gone - {*moved.values()}) if tables.lessons(id_)]
-    olds_pairs = {id_: _pairs(tables.document(own[id_].key).text) for id_ in taught}
-    likeness = []
-    for id_ in new.keys() - own.keys() - moved.keys() if taught else ():
-        pairs = _pairs(new[id_].document.text)
-        for old, theirs in olds_pairs.items():
-            likeness.append((len(pairs & theirs) / max(len(pairs), len(theirs), 1), old, id_))
-    for share, old, id_ in sorted(likeness, reverse=True):
-        if share >= _ALIKE and id_ not in moved and old not in moved.values():
-            moved[id_] = old
     return moved
-
-
-def _pairs(text: str) -> set[tuple[str, str]]:
-    return set(itertools.pairwise(text.split()))
 
 
 def _digest(record: Record) -> str:

@@ -55,10 +55,14 @@ def test_a_file_that_cannot_be_read_is_named_and_the_rest_go_in(tmp_path, caplog
     os.mkfifo(tmp_path / "pipe.txt")
     found = read_documents(tmp_path)
     assert found.documents == [Document("good.html", "good", "Tea")]
-    assert set(found.unreadable) == {*bad, "gone.md", "pipe.txt"}
+    assert set(found.unreadable) == {*bad, "pipe.txt"}
     assert all(str(tmp_path / id_) in problem for id_, problem in found.unreadable.items())
     assert caplog.messages == [*found.unreadable.values()]
-    assert found.skipped == {"files that cannot be read": 6, "empty documents": 1}
+    assert found.skipped == {
+        "files that cannot be read": 5,
+        "empty documents": 1,
+        "links to files": 1,
+    }
     assert set(found.files.empty) == {"empty.pdf"}  # The others must not pass for emptied.
     with pytest.raises(UserError, match=r"a\.pdf: it is damaged"):
         read_documents(tmp_path / "a.pdf")

@@ -113,6 +113,20 @@ def test_new_queries_join_the_old(index, folder):
     assert Index(folder).info()["training_queries"] == 63
 
 
+@pytest.mark.parametrize(
+    "matter", [f"a: {'[' * 40}1{']' * 40}", 'title: "half \\ud83d"'], ids=["deep", "surrogate"]
+)
+def test_one_note_that_cannot_be_stored_is_named_and_the_rest_go_in(tiny_encoder, caplog, matter):
+    write("work", {"bad.md": f"---\n{matter}\n---\ntea"})
+    built = Index.build("work", "built", model=tiny_encoder)
+    added = Index.build([], "added", model=tiny_encoder)
+    assert added.add("work") == {"added": 4, "replaced": 0}
+    assert notes(built) == notes(added) == WORK
+    assert ["bad.md" in each for each in caplog.messages] == [True, True]
+    with pytest.raises(UserError, match=r"bad\.md"):
+        added.add("work/bad.md")
+
+
 def test_an_index_with_other_terms_finds_old_and_new_documents():
     stored = Path(__file__).parents[1] / "stored" / "format_1" / "index"
     index = Index(shutil.copytree(stored, "stored"))

@@ -1,16 +1,22 @@
 """An index follows its folder, and loses nothing that it was not asked to."""
 
+import contextlib
+import errno
 import os
 import random
 import shutil
+import sqlite3
+import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from lljax import Index
+from lljax.data import readers
 from lljax.errors import UserError
-from lljax.index import Lesson, Synced, sentence_body, sync, syncing
+from lljax.index import Lesson, Synced, sentence_body, sync
 
 LONG = " ".join(f"word{n}" for n in range(30))
 FILES = {"a.md": "invoices", "b.txt": "meetings", "sub/c.md": LONG}
@@ -35,6 +41,25 @@ def index(tmp_path, monkeypatch, tiny_encoder):
     return Index("index")
 
 
+@pytest.fixture(scope="module")
+def listeners():
+    def on_event(event, arguments):
+        if found and event == "open" and "/notes/" in str(arguments[0]):
+            for listener in found:
+                listener(os.path.basename(arguments[0]))
+
+    found = []
+    sys.addaudithook(on_event)
+    return found
+
+
+@pytest.fixture
+def opening(listeners):
+    """A list of functions, which are called with the name of each note that is opened."""
+    yield listeners
+    listeners.clear()
+
+
 def test_new_changed_renamed_and_deleted_files(index):
     write("notes", {"a.md": "receipts", "d.md": "new"})
     os.remove("notes/b.txt")
@@ -47,8 +72,8 @@ def test_new_changed_renamed_and_deleted_files(index):
 @pytest.mark.parametrize(
     ("files", "answer"),
     [
-        ({"sub/c.md": "all new"}, "sub/c.md"),
-        ({"sub/c.md": "all new", "backup.md": LONG}, "sub/c.md"),
+        ({"sub/c.md": f"{LONG[:100]} all new"}, "sub/c.md"),
+        ({"sub/c.md": f"{LONG} all new", "backup.md": LONG}, "sub/c.md"),
         ({"sub/c.md": "", "moved.md": f"{LONG} and more"}, "moved.md"),
         ({"sub/c.md": "invoices", "a.md": LONG}, "a.md"),
     ],
@@ -71,15 +96,72 @@ def test_a_lesson_waits_for_a_file_that_comes_back(index):
     assert index.search("budgets")[0].id == "sub/c.md"
 
 
-def test_only_what_changed_is_read(index, monkeypatch):
+def test_only_what_changed_is_read(index, opening):
     time.sleep(0.05)  # A file that has only just been written is always read.
     index.sync("notes")
-    opened, read = [], syncing.read_file
-    monkeypatch.setattr(syncing, "read_file", lambda *a: opened.append(a[1]) or read(*a))
     before = os.stat("notes/a.md")
     write("notes", {"a.md": "receipts"})
     os.utime("notes/a.md", ns=(before.st_atime_ns, before.st_mtime_ns))
+    opening.append((opened := []).append)
     assert index.sync("notes") == Synced(changed=["a.md"]) and opened == ["a.md"]
+
+
+def test_a_refused_or_empty_file_is_not_read_again_until_it_changes(index, opening, caplog):
+    write("notes", {"bad.txt": "\0\1\0\0\2", "blank.md": " \n"})
+    time.sleep(0.05)
+    refused = index.sync("notes").unreadable
+    opening.append((opened := []).append)
+    caplog.clear()
+    assert Index("index").sync("notes") == Synced(unreadable=refused) and not opened
+    assert [*refused] == ["bad.txt"] and refused["bad.txt"] in caplog.text
+    write("notes", {"bad.txt": "mended", "blank.md": "filled"})
+    assert index.sync("notes") == Synced(added=["bad.txt", "blank.md"])
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EIO, errno.EMFILE])
+def test_a_file_that_the_system_refused_is_tried_again(index, opening, code):
+    def fail(name):
+        raise OSError(code, os.strerror(code))
+
+    write("notes", {"d.md": "new"})
+    time.sleep(0.05)
+    opening.append(fail)
+    assert "d.md" in index.sync("notes").unreadable
+    opening.clear()
+    assert index.sync("notes") == Synced(added=["d.md"])
+
+
+@pytest.mark.parametrize("stamp", ["of the release", "none"])
+def test_what_older_readers_misread_is_read_once_more(index, opening, monkeypatch, stamp):
+    """The new text has no word of the old, but the file is the same and so keeps its lessons."""
+    time.sleep(0.05)
+    misread = replace(index.get("sub/c.md"), text="garbled by a wrong code page")
+    index.add([misread])
+    (database,) = Path("index").rglob("*.sqlite")
+    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
+        for id_ in FILES:
+            status = os.stat(f"notes/{id_}")
+            old = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            values = [None if stamp == "none" else old, id_]
+            connection.execute("UPDATE documents SET stamp = ? WHERE id = ?", values)
+    read, encoded = sentence_body.SentenceBody.read, []
+    monkeypatch.setattr(
+        sentence_body.SentenceBody, "read", lambda *a: encoded.extend(a[1]) or read(*a)
+    )
+    assert index.sync("notes") == Synced(changed=["sub/c.md"]) and len(encoded) == 1
+    assert texts(index) == FILES and index.lessons() == [Lesson("budgets", "sub/c.md")]
+    opening.append((opened := []).append)
+    assert index.sync("notes") == Synced() and not opened
+
+
+def test_newer_readers_try_a_refused_file_again(index, opening, monkeypatch):
+    write("notes", {"bad.txt": "\0\1\0\0\2"})
+    time.sleep(0.05)
+    index.sync("notes")
+    monkeypatch.setattr(readers, "VERSION", readers.VERSION + 1)
+    opening.append((opened := []).append)
+    index.sync("notes")
+    assert set(opened) == {"a.md", "b.txt", "c.md", "bad.txt"}
 
 
 def test_a_sync_with_no_new_text_loads_no_model(index, start_python):
@@ -88,7 +170,8 @@ def test_a_sync_with_no_new_text_loads_no_model(index, start_python):
     script = "import sys; from lljax.cli import main; main(); print('jax' in sys.modules)"
     process = start_python("-c", script, "index", "sync", "index", "notes")
     assert process.wait() == 0, process.output()
-    assert process.output() == "1 renamed. Documents in the index: 3.\nFalse\n"
+    moved = "The lessons of 'sub/c.md' went with its text to 'other/c.md'."
+    assert process.output() == f"{moved}\n1 renamed. Documents in the index: 3.\nFalse\n"
 
 
 @pytest.mark.parametrize("is_mount_point", [False, True])
@@ -96,7 +179,7 @@ def test_a_missing_or_unmounted_folder_deletes_nothing(index, is_mount_point):
     shutil.rmtree("notes")
     if is_mount_point:
         os.mkdir("notes")
-    with pytest.raises(UserError, match="not mounted" if is_mount_point else "is no folder"):
+    with pytest.raises(UserError, match="not mounted" if is_mount_point else "is not a folder"):
         index.sync("notes")
     assert texts(index) == FILES
 
