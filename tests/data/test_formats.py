@@ -51,7 +51,7 @@ def test_what_excel_and_powershell_write(write, monkeypatch, encoding, chunk_byt
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (bytes(range(255, 0, -1)), "a.txt", r"a.txt has bytes that are not text.* Save"),
+        (bytes(range(254, 0, -1)), "a.txt", r"a.txt has bytes that are not text.* Save"),
         ("ok\n".encode("utf-16")[:-1], "a.txt", r"line 1: the byte 0x0A is not UTF-16"),
         ("Steep green tea.".encode("utf-16-le"), "a.txt", r"line 1: NUL .* Save"),
         ("Steep green tea.".encode("utf-16-be"), "a.txt", r"line 1: NUL .* Save"),

@@ -284,3 +284,9 @@ def test_every_row_that_is_left_out_is_counted(tmp_path, caplog, read, name, tex
     (warning,) = caplog.messages
     assert warning.startswith("Left out: ")
     assert message.format(path) in warning
+
+
+def test_a_column_does_not_hide_another_of_its_name(tmp_path):
+    path = write(tmp_path, {"a.csv": "id,title,text,title\n1,Tea,Steep it,Dr\n"})
+    (document,) = own_documents.read_documents(path).documents
+    assert (document.title, document.metadata) == ("Tea", {"title.1": "Dr"})

@@ -88,13 +88,15 @@ def is_fence(line: str) -> bool:
 
 def read_chunks(path: epath.Path) -> Iterator[bytes]:
     """The bytes of a file, gzipped if its name ends in .gz."""
+    # Looked up now, since an unfinished reader may be closed after Python has unloaded gzip.
+    damaged = EOFError, gzip.BadGzipFile, zlib.error
     # Remote files offer no `readline(limit)`, so lines are cut from chunks.
     try:
         with path.open("rb") as raw:
             file: Any = gzip.open(raw) if path.suffix.lower() == ".gz" else raw  # noqa: SIM115
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except damaged as error:
         raise UserError(
             f"{path} is truncated or is not a gzip file ({error}). Download or compress it again."
         ) from None

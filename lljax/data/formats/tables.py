@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
@@ -72,7 +73,7 @@ def _records(
     path: epath.Path, lines: Iterable[str], header: Header, quote: str | None, left_out: list[int]
 ) -> Iterator[Record]:
     """`left_out` gains the number of each line that is neither blank nor a record."""
-    names, taken = header.names, list[str]()  # The lines of the row in hand.
+    names, taken = _numbered(header.names), list[str]()  # The lines of the row in hand.
 
     def body() -> Iterator[str]:
         for line in itertools.islice(lines, header.end, None):
@@ -113,6 +114,15 @@ def _records(
     except csv.Error as error:
         problem = str(error).replace("\t", "\\t")
         raise error_at(path, number, f"{problem}. Check this row's quotation marks.") from None
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    """A repeated name becomes NAME.1, as in pandas, so that no column hides another."""
+    seen, numbered = Counter[str](), []
+    for name in names:
+        numbered.append(f"{name}.{seen[name]}" if name and seen[name] else name)
+        seen[name] += 1
+    return numbered
 
 
 def _fits(cells: int, filled: int, header: Header) -> bool:
