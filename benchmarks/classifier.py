@@ -2,7 +2,8 @@
 
 FOLDER has CLINC150's train.csv, test.csv and out_of_scope_test.csv, and the same for dev. Its
 classes come in 15 steps. Each side encodes a step's new texts, and fits its head to all that it has
-kept. Ours also stores them. Both have the same encoder, and take turns.
+kept. Ours also stores them. Both have the same encoder, and take turns. The peer has it in the type
+and batch size that are fastest on this CPU.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import SENTENCE_PEER, Side, peer_python, serve
+from harness import SENTENCE_PEER, Side, local_encoder, peer_python, serve
 
 STEPS, ASKED = 15, 1000
 
@@ -23,36 +24,39 @@ def read(file):
     return np.array([row["text"] for row in rows]), np.array([row.get("label") for row in rows])
 
 
-def our_side(model):
+def our_side(model, _):
     from lljax import Classifier, process
 
     process.set_up(cache_all=True)
     classifier = Classifier(model=model)
-    return classifier.learn, classifier.predict, classifier
+    return classifier.learn, classifier.predict, classifier, {}
 
 
-def peer_side(model):
-    from sentence_transformers import SentenceTransformer
+def peer_side(model, sample):
+    import sentence_peer
     from sklearn.linear_model import LogisticRegression
 
-    encoder, features, known = SentenceTransformer(model), [], []
+    settings = sentence_peer.fastest_settings(model, sample.tolist())
+    encoder, features, known = sentence_peer.load(model, settings["dtype"]), [], []
     head = LogisticRegression(C=100, max_iter=1000)  # C was chosen on dev data.
 
     def encode(texts):
-        return encoder.encode(texts.tolist(), normalize_embeddings=True)
+        size = settings["batch_size"]
+        return encoder.encode(texts.tolist(), batch_size=size, normalize_embeddings=True)
 
     def learn(texts, labels):
         features.append(encode(texts))
         known.extend(labels)
         head.fit(np.concatenate(features), known)
 
-    return learn, lambda texts: head.predict(encode(texts)), None
+    return learn, lambda texts: head.predict(encode(texts)), None, settings
 
 
 def side(name, folder, split, model):
     """Steps 0 to 14 learn. Then one predicts a sample, and the last scores the whole split."""
-    learn, predict, classifier = {"ours": our_side, "peer": peer_side}[name](model)
     (texts, labels), (asked, right) = (read(f"{folder}/{s}.csv") for s in ("train", split))
+    make = {"ours": our_side, "peer": peer_side}[name]
+    learn, predict, classifier, settings = make(model, texts[:: len(texts) // ASKED])
     groups = np.array_split(np.random.default_rng(0).permutation(np.unique(labels)), STEPS)
 
     def run(steps):
@@ -66,7 +70,7 @@ def side(name, folder, split, model):
             return {"accuracy": 100 * np.mean(predict(asked) == right)}
         return {}
 
-    serve(run)
+    serve(run, **settings)
 
 
 def quality(classifier, folder, split):
@@ -102,10 +106,11 @@ def main():
     flags = parser.parse_args()
 
     pythons = {"ours": sys.executable, "peer": peer_python("sentence", SENTENCE_PEER)}
-    given = flags.folder, flags.split, flags.model
+    given = flags.folder, flags.split, local_encoder(flags.model)
     sides = [
         Side(python, "classifier.py", "side", name, *given) for name, python in pythons.items()
     ]
+    print("The peer's fastest settings:", sides[1].facts)
     turns = [[each.run(range(n, n + 1)) for each in sides] for n in range(STEPS + 1)]
     turns.append([each.run(range(STEPS, STEPS + 1)) for each in sides])  # Now all is compiled.
     seconds = np.array([[each["seconds"] for each in turn] for turn in turns])

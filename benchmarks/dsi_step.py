@@ -5,6 +5,10 @@ batches of 128 examples, in turns and each in a process of its own. The cases:
 
   float32, bfloat16   documents only, 32 tokens each
   mixture             float32 on documents and queries at r = 2; the peer pads to the longest row
+  best                each side in whichever of float32 and bfloat16 is faster for it
+
+On a CPU with no units for bfloat16, a step of the peer in that type can take many minutes. So a
+trial product comes first, and if it is several times slower there, only our side takes that case.
 """
 
 import argparse
@@ -13,19 +17,20 @@ import statistics
 import sys
 import tempfile
 
-from harness import TORCH_PEER, Side, peer_python
+from harness import HERE, TORCH_PEER, Side, output_of, peer_python
 
 CASES = ["float32", "bfloat16", "mixture"]
 WARM_UP = 1
+HOPELESS = 3  # The peer's bfloat16 is left out where a product takes this many times float32's.
 
 
 def compare(case, flags, peer):
-    """Each side's figures for every round, and its device."""
+    """Each side's figures for every round, and its device. With no `peer`, only ours."""
     steps = range(WARM_UP + flags.rounds * flags.steps)
     with tempfile.TemporaryDirectory() as folder:
         arguments = (case, flags.model, folder)
         ours = Side(sys.executable, "dsi_step_ours.py", *arguments, len(steps), flags.data_dir)
-        sides = (ours, Side(peer, "dsi_step_torch.py", *arguments))
+        sides = [ours, Side(peer, "dsi_step_torch.py", *arguments)] if peer else [ours]
         starts = steps[WARM_UP :: flags.steps]
         turns = [steps[:WARM_UP], *(steps[at : at + flags.steps] for at in starts)]
         figures = [
@@ -53,7 +58,18 @@ def main():
     flags = parser.parse_args()
 
     peer, ratios, details = peer_python("torch", TORCH_PEER), {}, {}
+    slowdown = output_of(peer, HERE / "dsi_step_torch.py", "slowdown")
     for case in flags.cases:
+        if case == "bfloat16" and slowdown > HOPELESS:
+            (ours,) = compare(case, flags, None)
+            details[case] = {"ours": ours}
+            print(
+                f"{case}: our step {per_step(ours, 'seconds'):.2f} s; peak memory "
+                f"{ours[-1]['peak_bytes'] / 1e9:.2f} GB. The peer is left out: its products take "
+                f"{slowdown:.0f} times as long as in float32.",
+                flush=True,
+            )
+            continue
         ours, theirs = compare(case, flags, peer)
         our_step, their_step = per_step(ours, "seconds"), per_step(theirs, "seconds")
         ratios[case], details[case] = their_step / our_step, {"ours": ours, "peer": theirs}
@@ -64,6 +80,14 @@ def main():
             f"input pipeline {per_step(ours, 'input_seconds') / our_step:.2%} of a step.",
             flush=True,
         )
+    if {"float32", "bfloat16"} <= details.keys():
+        types = details["float32"], details["bfloat16"]
+        our_step, their_step = (
+            min(per_step(each[side], "seconds") for each in types if side in each)
+            for side in ("ours", "peer")
+        )
+        ratios["best"] = their_step / our_step
+        print(f"best: {ratios['best']:.2f}x. Step {our_step:.2f} s against {their_step:.2f} s.")
     if flags.json:
         print(json.dumps({"ratios": ratios, "details": details}))
 

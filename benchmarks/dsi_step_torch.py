@@ -5,12 +5,23 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import serve
+from harness import serve, timed
 from transformers import Adafactor, T5Model
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def slowdown():
+    """How many times as long a layer's matrix product takes in bfloat16 as in float32."""
+
+    def seconds(dtype):
+        left, right = (torch.randn(rows, 512, dtype=dtype, device=device) for rows in (1024, 2048))
+        return min(timed(lambda: (left @ right.T)[0, 0].item()) for _ in range(5))
+
+    return seconds(torch.bfloat16) / seconds(torch.float32)
 
 
 def main(case, model, folder):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     batches = dict(np.load(Path(folder) / "batches.npz"))
     t5 = T5Model.from_pretrained(model).to(device).train()
     width = t5.config.d_model
@@ -39,4 +50,4 @@ def main(case, model, folder):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(slowdown()) if sys.argv[1] == "slowdown" else main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """What the benchmarks share: the peers' environment, and timing a program in its own process."""
 
 import json
+import os
 import platform
 import resource
 import statistics
@@ -14,6 +15,12 @@ from pathlib import Path
 HERE = Path(__file__).parent
 TORCH_PEER = ["torch==2.13.0", "transformers==5.27.1"]
 SENTENCE_PEER = [*TORCH_PEER, "sentence-transformers==6.3.0", "bm25s==0.3.17", "PyStemmer==3.1.0"]
+# lljax.process tells glibc to keep freed memory, which is faster. Every side gets the same.
+ENVIRONMENT = os.environ | {
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 
 def peer_python(name, requirements):
@@ -27,9 +34,16 @@ def peer_python(name, requirements):
     return python
 
 
+def local_encoder(name):
+    """The folder of a sentence encoder, so that neither side's time includes the hub's."""
+    from lljax.models.sentence import load_sentence_encoder
+
+    return str(load_sentence_encoder(name).folder)
+
+
 def output_of(*command):
     """The JSON that a command's output ends with."""
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, env=ENVIRONMENT)
     if done.returncode:
         sys.exit(f"{command[1]} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -61,6 +75,7 @@ class Side:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
+            env=ENVIRONMENT,
         )
         self.facts = self._read()
 

@@ -3,6 +3,8 @@
 speed     build, query (the model is loaded) and cold_search (a whole process), as ratios
 quality   for each BEIR folder: untaught, taught its train split, and taught 200 lessons about
           half of its documents. Built indexes are kept in --work, so it resumes.
+
+The peer reads a local copy of the encoder, in the type and batch size that are fastest on this CPU.
 """
 
 import argparse
@@ -14,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import HERE, SENTENCE_PEER, output_of, peer_python
+from harness import HERE, SENTENCE_PEER, local_encoder, output_of, peer_python
 
 import lljax
 from lljax import process
@@ -24,6 +26,7 @@ from lljax.index.evaluation import Judged, read_judged
 from lljax.packaged import SENTENCE_ENCODER
 
 LESSONS = 200
+EXACT = {"dtype": "float32", "query_dtype": "float32", "batch_size": 16}  # For the peer's scores.
 
 
 def speed(flags, peer, work):
@@ -44,6 +47,9 @@ def speed(flags, peer, work):
         "peer": (peer, HERE / "index_peer.py"),
     }
     shell = sides | {"ours": (Path(sys.executable).with_name("lljax"), "index")}
+    model = local_encoder(flags.model)
+    fastest = json.dumps(output_of(*sides["peer"], "tune", corpus, model))
+    print("The peer's fastest settings:", fastest)
 
     def cold_search(side):
         start = time.perf_counter()
@@ -52,7 +58,8 @@ def speed(flags, peer, work):
 
     def build(side):
         shutil.rmtree(work / side, ignore_errors=True)
-        return output_of(*sides[side], "build", work / side, corpus, flags.model)
+        settings = [fastest] if side == "peer" else []
+        return output_of(*sides[side], "build", work / side, corpus, model, *settings)
 
     def query(side):
         return output_of(*sides[side], "query", work / side, queries)
@@ -71,8 +78,8 @@ def quality(folder, flags, peer, scratch):
     if not (work / "ours" / "index.json").exists():
         lljax.Index.build(folder, work / "ours", queries={}, model=flags.model)
     if not (work / "peer" / "about.json").exists():
-        corpus = folder / "corpus.jsonl"
-        output_of(peer, HERE / "index_peer.py", "build", work / "peer", corpus, flags.model)
+        given = folder / "corpus.jsonl", local_encoder(flags.model), json.dumps(EXACT)
+        output_of(peer, HERE / "index_peer.py", "build", work / "peer", *given)
     index = lljax.Index(work / "ours")
     train, judged = (read_judged(folder, split, index.ids) for split in ("train", flags.split))
 
