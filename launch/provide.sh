@@ -25,6 +25,8 @@ provide_tpu() {
         sleep "$POLL"
         ;;
       ABSENT)
+        [[ -n $CHECKED$DRY_RUN ]] || check_reach
+        CHECKED=1
         if rent; then
           [[ -n $QUEUED && -z $DRY_RUN ]] || break
         else
@@ -48,7 +50,7 @@ provide_tpu() {
       *) look_again ;;
     esac
   done
-  PROVEN=1 TPU_EXPECTED=1 BLIND_LOOKS=0
+  PROVEN=1 CHECKED=1 TPU_EXPECTED=1 BLIND_LOOKS=0
 }
 
 rent() {

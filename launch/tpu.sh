@@ -10,6 +10,7 @@ source "$LAUNCH/types.sh"
 source "$LAUNCH/key.sh"
 source "$LAUNCH/cloud.sh"
 source "$LAUNCH/bundle.sh"
+source "$LAUNCH/reach.sh"
 source "$LAUNCH/provide.sh"
 source "$LAUNCH/billing.sh"
 source "$LAUNCH/watch.sh"
@@ -44,6 +45,7 @@ options:
   --poll=SECONDS       time between looks at the job; default: 60
   --silence=SECONDS    restart a job that logs nothing for so long; 0: never; default: 1800
   --delete-when-done   delete the TPU after a run that succeeds
+  --no-check           rent a TPU without checking that the data and the model can be reached
   --worker=N           whose log to follow; default: 0
   --dry-run            print the gcloud commands, and run none
 
@@ -54,6 +56,7 @@ END
 
 COMMAND='' NAME='' ZONE='' PROJECT='' TYPE=v4-8 IMAGE='' SPOT='' QUEUED='' INTERNAL_IP=''
 TFDS_DIR='' RETRIES=20 POLL=60 SILENCE=1800 DELETE_WHEN_DONE='' WORKER=0 DRY_RUN=''
+CHECKED=''
 CREATE_FLAGS=() VARIABLES=() FLAGS=()
 
 parse_arguments() {
@@ -86,6 +89,7 @@ parse_arguments() {
       --queued) QUEUED=1 ;;
       --internal-ip) INTERNAL_IP=1 ;;
       --delete-when-done) DELETE_WHEN_DONE=1 ;;
+      --no-check) CHECKED=1 ;;
       --dry-run) DRY_RUN=1 ;;
       --) FLAGS+=("$@") && break ;;
       --gin*) refuse "$word is a flag of training. Put -- before the first of them." ;;

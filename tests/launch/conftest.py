@@ -35,7 +35,7 @@ class Cloud:
         )
         self._write_program("bin/ssh-add", agent)
         self._write_fake("bin/gcloud", "fake_gcloud.py")
-        for path in ("bin/python3", "tools/uv", "tools/python"):
+        for path in ("bin/curl", "bin/python3", "tools/uv", "tools/python"):
             self._write_fake(path, "fake_tools.py", Path(path).name)
         self._processes = []
 
@@ -46,6 +46,11 @@ class Cloud:
     def _write_fake(self, path, script, *words):
         command = shlex.join([sys.executable, "-IS", str(HERE / script), *words])
         self._write_program(path, f'exec {command} "$@"')
+
+    def use_real_curl(self, address):
+        """In place of the fake, which finds everything. It may start only from `address`."""
+        guard = f'case "$*" in *" {address}/"*) ;; *) exit 99 ;; esac'
+        self._write_program("bin/curl", f'{guard}; exec {shutil.which("curl")} "$@"')
 
     def spawn(self, *words):
         return self._spawn(SCRIPT, "--poll=0.05", *words)

@@ -173,6 +173,9 @@ COMMANDS = {
 }
 
 if __name__ == "__main__":
+    if sys.argv[1:3] == ["storage", "ls"]:
+        is_there = Path(sys.argv[3].replace("gs://", f"{CLOUD}/buckets/")).is_dir()
+        sys.exit(0 if is_there else "ERROR: One or more URLs matched no objects.")
     with (CLOUD / "calls").open("a") as calls:
         calls.write(json.dumps(sys.argv[1:]) + "\n")
     assert sys.argv[1:3] == ["compute", "tpus"], sys.argv

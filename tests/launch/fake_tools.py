@@ -1,4 +1,4 @@
-"""A worker's `python3`, `uv` and `python`, told apart by the first argument.
+"""A worker's `python3`, `uv` and `python`, and the user's `curl`, told apart by the first argument.
 
 Each call is recorded in `$CLOUD/events`. A job takes its next act from `$CLOUD/plan-PHASE-WORKER`:
 a status to exit with, `hang`, `reboot` or `preempt`. With no acts left it finishes. Training counts
@@ -74,7 +74,11 @@ def train(words):
 
 
 def main(tool, *words):
-    if (tool, *words[:3]) == ("python3", "-m", "pip", "install"):
+    if tool == "curl":
+        record("curl", address=words[-1])
+        Path(words[words.index("--output") + 1]).write_text("default/train-0-of-1.parquet")
+        print(200, end="")
+    elif (tool, *words[:3]) == ("python3", "-m", "pip", "install"):
         provide(Path(words[words.index("--target") + 1], "bin/uv"))
     elif (tool, words[0]) == ("uv", "venv"):
         record("venv", python=words[words.index("--python") + 1])
