@@ -59,7 +59,7 @@ def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]
 def read_image(file: Path | Image.Image, side: int) -> np.ndarray:
     try:
         return (pixels.as_seen if isinstance(file, Image.Image) else pixels.read)(file, side)  # type: ignore[arg-type]
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
         name = "" if isinstance(file, Image.Image) else f" {file}"
         raise UserError(
             f"Cannot read the image{name}: {error}. Save it as PNG, or remove it."
