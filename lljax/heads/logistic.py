@@ -1,11 +1,14 @@
 """Logistic regression that treats all classes alike, calibrated by cross-validation."""
 
+import functools
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lljax.heads import threads
 from lljax.heads.head import Head
 
 MOST_EXAMPLES, MOST_CLASSES = 30_000, 2000
@@ -14,6 +17,7 @@ _PENALTIES = (0.05, 0.5, 0.005)  # On features of unit variance in all. The firs
 _MARGIN = 4.0  # A class of n examples must win them by this over √n: they understate its spread.
 _FOLDS, _ENOUGH_HELD_OUT, _FEWEST_HELD_OUT = 5, 1000, 5
 _LARGE = 200_000  # Examples times classes. Past it, there is one penalty, and fewer iterations.
+_BLOCK = 2048  # The most examples that one thread takes at a time.
 _SHRINKAGE = 3.0  # Of the classes' covariance, in units of its mean eigenvalue.
 _DEVIATIONS = 2.1  # Of remoteness. If it were normal, 98% of a class's inputs would be in scope.
 
@@ -43,8 +47,13 @@ def fit_head(features: np.ndarray, labels: np.ndarray) -> Head:
         Menon et al., Long-tail Learning via Logit Adjustment, 2021. Lee et al., A Simple Unified
         Framework for Detecting Out-of-Distribution Samples and Adversarial Attacks, 2018.
     """
-    features, counts = np.asarray(features, np.float32), np.bincount(labels)
-    regression, is_large = _Regression.of(features, labels), len(labels) * len(counts) > _LARGE
+    with threads.instead_of_blas() as pool:
+        return _fit(np.asarray(features, np.float32), labels, pool)
+
+
+def _fit(features: np.ndarray, labels: np.ndarray, pool: Executor) -> Head:
+    counts, regression = np.bincount(labels), _Regression.of(features, labels, pool)
+    is_large = len(labels) * len(counts) > _LARGE
     order = labels.argsort(kind="stable")
     ranks = (np.arange(len(labels)) - (counts.cumsum() - counts)[labels[order]])[order.argsort()]
     folds = np.where(counts[labels] > 1, ranks % _FOLDS, -1)
@@ -89,32 +98,33 @@ class _Regression:
     mean: np.ndarray
     scale: float
     conditioner: np.ndarray
+    pool: Executor
 
     @classmethod
-    def of(cls, features: np.ndarray, labels: np.ndarray) -> "_Regression":
+    def of(cls, features: np.ndarray, labels: np.ndarray, pool: Executor) -> "_Regression":
         x = features - (mean := features.mean(0))
         x /= (scale := float(np.sqrt(np.square(x).sum(1).mean())) or 1.0)
-        return cls(x, labels, mean, scale, _inverse_root(x.T @ x / len(x), 0.5 / x.shape[1]))
+        return cls(x, labels, mean, scale, _inverse_root(x.T @ x / len(x), 0.5 / x.shape[1]), pool)
 
     def solve(
         self, rows: np.ndarray, penalty: float, iterations: int, start: np.ndarray | None = None
     ) -> np.ndarray:
         x, labels = self.x[rows], self.labels[rows]
-        counts, own = np.bincount(labels), (np.arange(len(labels)), labels)
+        counts = np.bincount(labels)
         offsets = (np.log(counts) - _MARGIN / np.sqrt(counts)).astype(np.float32)
+        # The blocks depend on the examples alone, so the number of threads changes no bit.
+        count = -(-len(labels) // _BLOCK)
+        blocks = np.array_split(x, count), np.array_split(labels, count)
+        each_block = self.pool.map if count > 1 else map
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             solution = flat.reshape(-1, len(counts)).astype(np.float32)
-            logits = x @ (weights := self.conditioner @ solution[:-1])
-            logits += solution[-1] + offsets
-            logits -= logits.max(1, keepdims=True)
-            right, shares = logits[own], np.exp(logits, out=logits)
-            shares /= (totals := shares.sum(1))[:, None]
-            shares[own] -= 1
-            value = (np.log(totals) - right).sum(dtype=float)
+            weights = self.conditioner @ solution[:-1]
+            of_block = functools.partial(_cross_entropy, weights, solution[-1] + offsets)
+            value, of_weights, of_bias = map(sum, zip(*each_block(of_block, *blocks), strict=True))
             value += penalty / 2 * np.square(weights).sum()
-            gradient = self.conditioner.T @ (x.T @ shares + penalty * weights)
-            return value, np.vstack([gradient, shares.sum(0)], dtype=float).ravel()
+            gradient = self.conditioner.T @ (of_weights + penalty * weights)
+            return value, np.vstack([gradient, of_bias], dtype=float).ravel()
 
         first = np.zeros((x.shape[1] + 1, len(counts))) if start is None else start
         return _minimize(loss, first.ravel(), iterations).reshape(first.shape)
@@ -125,16 +135,24 @@ class _Regression:
         return weights.astype(np.float32), (solution[-1] - self.mean @ weights).astype(np.float32)
 
 
+def _cross_entropy(
+    weights: np.ndarray, bias: np.ndarray, x: np.ndarray, labels: np.ndarray
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The summed loss, and its gradients for the weights and the bias."""
+    logits, own = x @ weights, (np.arange(len(labels)), labels)
+    logits += bias
+    logits -= logits.max(1, keepdims=True)
+    right, shares = logits[own], np.exp(logits, out=logits)
+    shares /= (totals := shares.sum(1))[:, None]
+    shares[own] -= 1
+    return (np.log(totals) - right).sum(dtype=float), x.T @ shares, shares.sum(0)
+
+
 def _minimize(loss: Callable[[np.ndarray], Any], start: np.ndarray, iterations: int) -> np.ndarray:
     import scipy.optimize
-    import threadpoolctl
 
-    # SciPy has a BLAS of its own, whose waiting threads would take the cores from NumPy's.
-    pools = threadpoolctl.ThreadpoolController()
-    own = [each["filepath"] for each in pools.info() if "scipy.libs" in each["filepath"]]
     options = {"maxiter": iterations, "maxcor": 6, "ftol": 1e-6}
-    with pools.select(filepath=own).limit(limits=1):
-        return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
 
 
 def _calibrated(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
@@ -185,5 +203,8 @@ def _limit(remoteness: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _inverse_root(matrix: np.ndarray, added: float) -> np.ndarray:
+    import scipy.linalg
+
     lower = np.linalg.cholesky(matrix.astype(float) + added * np.eye(len(matrix)))
-    return np.ascontiguousarray(np.linalg.inv(lower).T, np.float32)
+    inverse, _ = scipy.linalg.lapack.dtrtri(lower, lower=True)
+    return np.ascontiguousarray(inverse.T, np.float32)

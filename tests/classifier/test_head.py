@@ -1,13 +1,17 @@
 """The head and the scores, against scikit-learn and against data of a known law."""
 
+import threading
+
 import numpy as np
 import pytest
+import scipy.optimize
+import threadpoolctl
 from sklearn import metrics
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 from lljax import Classifier
-from lljax.heads import fit_head
+from lljax.heads import fit_head, logistic
 from lljax.heads.logistic import MOST_EXAMPLES, most_per_class
 
 
@@ -40,6 +44,45 @@ def test_usual_inputs_are_in_scope_however_few_were_learnt(examples):
     head = fit_head(x / 100, y)
     assert np.mean(head.in_scope(asked / 100) > 0.5) > 0.85
     assert np.mean(head.in_scope(asked[:, ::-1] / 100) > 0.5) < 0.05
+
+
+def blas_threads():
+    pools = threadpoolctl.threadpool_info()
+    return {each["num_threads"] for each in pools if each["user_api"] == "blas"}
+
+
+def test_one_more_example_is_learnt_on_one_thread(monkeypatch):
+    def watched(function):
+        def call(*arguments, **options):
+            seen.append((blas_threads(), threading.active_count()))
+            return function(*arguments, **options)
+
+        return call
+
+    (x, y), seen = gaussians([4, 4], 0, 3), []
+    classifier = Classifier().fit(x[1:], y[1:])
+    monkeypatch.setattr(scipy.optimize, "minimize", watched(scipy.optimize.minimize))
+    monkeypatch.setattr(np.linalg, "cholesky", watched(np.linalg.cholesky))
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threading.active_count()
+        classifier.learn(x[:1], y[:1])
+        assert blas_threads() == {2}
+    assert seen and all(blas == {1} and count <= before for blas, count in seen)
+
+
+def test_a_large_fit_shares_its_work_and_no_bit_depends_on_the_threads(monkeypatch):
+    def watched(*arguments):
+        workers.add(threading.current_thread())
+        return cross_entropy(*arguments)
+
+    cross_entropy, heads = logistic._cross_entropy, []
+    monkeypatch.setattr(logistic, "_cross_entropy", watched)
+    for threads in (1, 2):
+        workers = set()
+        with threadpoolctl.threadpool_limits(threads, "blas"):
+            heads.append(fit_head(*gaussians([2000] * 3, 0, 2)))
+        assert len(workers) == threads
+    np.testing.assert_equal(*heads)
 
 
 def test_only_the_largest_classes_are_cut():

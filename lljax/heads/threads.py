@@ -1,0 +1,26 @@
+"""The threads on which a head is fitted."""
+
+import contextlib
+import importlib
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+import threadpoolctl
+
+_LIMITING = threading.Lock()  # BLAS's limit is the process's, so fits take turns to set it.
+
+
+@contextlib.contextmanager
+def instead_of_blas() -> Iterator[Executor]:
+    """Holds BLAS to one thread, and yields a pool of as many threads as BLAS had.
+
+    BLAS's threads spin while they wait for each other, which on a busy machine takes longer than
+    the work. The pool's threads sleep, and start only when they are given something to do.
+    """
+    importlib.import_module("scipy.linalg")  # SciPy has its own BLAS, which must be loaded first.
+    with _LIMITING:
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        threads = max((each["num_threads"] for each in blas.info()), default=1)
+        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            yield pool
