@@ -66,8 +66,12 @@ class Body:
         reads, shape = self.manifest["reads"], tuple(self.manifest["shape"])
         hint = f" {IMAGE_FORMS}" * (reads == "images")
         require(inputs.kind == reads, f"This classifier reads {reads}, not {inputs.kind}.{hint}")
-        fits = reads != "vectors" or inputs.items[0].shape == shape
-        require(fits, f"This classifier reads vectors of the shape {shape}.")
+        if reads == "vectors":  # The first words are scikit-learn's.
+            require(
+                inputs.items[0].shape == shape,
+                f"X has {len(inputs.items[0])} features, but Classifier is expecting {shape[0]} "
+                f"features as input. Give vectors of the shape {shape}.",
+            )
 
     @functools.cached_property
     def _encode(self) -> Encode:
@@ -97,7 +101,7 @@ def _copy(name: str, kind: str, folder: Path) -> Manifest:
     if kind == "text":
         require(
             is_sentence_encoder(name),
-            f"{name} is no sentence encoder, and the examples are text. Leave out the model, or "
+            f"{name} is not a sentence encoder, and the examples are text. Leave out the model, or "
             "name one in the layout of sentence-transformers.",
         )
         (encoder := load_sentence_encoder(name)).copy_to(folder)

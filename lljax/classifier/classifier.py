@@ -16,8 +16,11 @@ from etils import epath
 from lljax.classifier import evaluation, learning
 from lljax.classifier.body import Body
 from lljax.classifier.estimator import Estimator
+from lljax.classifier.exported import is_blank
+from lljax.classifier.history import History
 from lljax.classifier.inputs import IMAGE_FORMS, Inputs, as_labels, with_labels
-from lljax.classifier.learning import Learnt, key_of
+from lljax.classifier.labels import key_of
+from lljax.classifier.learning import Learnt
 from lljax.classifier.store import Class, Database, Store, Tables
 from lljax.data import unlabelled
 from lljax.errors import UserError, require
@@ -29,7 +32,7 @@ logger = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
 _T = TypeVar("_T")
 _TOGETHER = 4096
-_ATTACHED = ("_temporary", "_store", "_body", "_fitted")
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,19 @@ class _Fitted:
     version: str
     head: Head | None
     labels: list[Any]
+    declared: list[Any]
+
+
+class _Opened:
+    """A classifier's folder, and what has been loaded from it."""
+
+    def __init__(self, folder: Any):
+        self.temporary = tempfile.TemporaryDirectory() if folder is None else None
+        path = self.temporary.name if self.temporary else folder
+        # scikit-learn expects a wrong parameter to be refused only when it is used.
+        self.store = Store(path) if isinstance(path, str | os.PathLike) else None
+        self.body: Body | None = None
+        self.fitted: _Fitted | None = None
 
 
 class Classifier(Estimator):
@@ -61,8 +77,6 @@ class Classifier(Estimator):
         ['right']
     """
 
-    _body: Body | None
-
     def __init__(self, folder: Folder | None = None, model: Any = None):
         self.folder, self.model = folder, model
         self._attach()
@@ -74,15 +88,24 @@ class Classifier(Estimator):
         *,
         text_column: str = "text",
         label_column: str = "label",
+        overwrite: bool = False,
     ) -> Learnt:
         """Takes in examples of new or old classes. One that is known gets the label now given.
+
+        Old examples that come again undo nothing: corrections stand, and a label that was renamed
+        or merged means the class that took over. To take a correction back, give that example
+        alone, or a new batch of nothing but corrections, or set `overwrite`.
 
         Args:
             examples: A table, a folder with a folder of images for each class, or a list.
             labels: One for each example of a list.
             text_column, label_column: A table's.
+            overwrite: Whether the labels count as given, even where they undo a correction or a
+                rename.
         """
+        is_file = labels is None
         inputs, labels = with_labels(examples, labels, text_column, label_column)
+        overwrite = overwrite or (len(labels) == 1 and not is_file)
         if inputs.kind == "text" and all(map(_names_an_image, inputs.items)):
             logger.warning("These texts are the names of images. %s", IMAGE_FORMS)
         store = self._store
@@ -93,16 +116,11 @@ class Classifier(Estimator):
                 manifest = body.manifest | {"database": part.name}
             else:
                 body = self._body_of(manifest := store.manifest())
-            learnt = learning.learn(self._database(manifest), body, inputs, labels)
+            learnt = learning.learn(self._database(manifest), body, inputs, labels, overwrite)
             if is_new:
                 store.commit(manifest)
-                self._body = body
-        for new, other in learnt.alike:
-            line = "The new class %r is hard to tell from %r. If they are one, rename merges them."
-            logger.warning(line, new, other)
-        if learnt.ambiguous:
-            line = "Inputs that come with several labels, each of which counts: %s."
-            logger.warning(line, f"{learnt.ambiguous:,}")
+                self._opened.body = body
+        _warn_of(learnt)
         return learnt
 
     def classify(self, examples: Any, k: int = 3) -> list[dict[str, Any]]:
@@ -120,10 +138,21 @@ class Classifier(Estimator):
     def classify_file(
         self, path: Folder, k: int = 3, text_column: str = "text"
     ) -> list[dict[str, Any]]:
-        """As `classify`, after what tells each example: its `id`, `line`, `row` or `file`."""
+        """As `classify`, after what tells each example: its `id`, `line`, `row` or `file`.
+
+        A blank text gets an empty answer, with no `label` and nothing in `top`.
+        """
         reads = self._store.manifest()["reads"]
         tags, examples = unlabelled.read(epath.Path(path).expanduser(), reads, [text_column])
-        return [tag | each for tag, each in zip(tags, self.classify(examples, k), strict=True)]
+        blank = {n for n, text in enumerate(examples) if reads == "text" and is_blank(text)}
+        if blank:
+            examples = [text for n, text in enumerate(examples) if n not in blank]
+        answers = iter(self.classify(examples, k))
+        empty = {"label": None, "probability": 0.0, "in_scope": 0.0}
+        return [
+            tag | (empty | {"top": []} if n in blank else next(answers))
+            for n, tag in enumerate(tags)
+        ]
 
     def evaluate(
         self,
@@ -145,14 +174,19 @@ class Classifier(Estimator):
         """Deletes classes with their examples. If any is unknown, none is deleted."""
         with self._changing() as tables:
             classes = tables.classes()
-            tables.forget([_known(classes, label) for label in as_labels(labels)])
+            classes = {key_of(label): Class(label, 0) for label in tables.declared()} | classes
+            tables.forget(keys := [_known(classes, label) for label in as_labels(labels)])
+            tables.set("declared", [each for each in tables.declared() if key_of(each) not in keys])
+            History(tables).forget()
 
     def rename(self, old: Any, new: Any) -> bool:
         """Gives a class another label. Returns whether it was taken, and the two are merged."""
         old, new = as_labels([old, new])
         with self._changing() as tables:
             key = _known(classes := tables.classes(), old)
+            History(tables).add_rename(key, key_of(new))
             tables.rename(key, key_of(new), new)
+            tables.set("declared", [each for each in tables.declared() if key_of(each) != key])
         return key_of(new) in classes.keys() - {key}
 
     def export(self, out: Folder) -> None:
@@ -176,7 +210,7 @@ class Classifier(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy shares a named folder. A temporary one would not last, so its files go along."""
-        state, folder = vars(self) | dict.fromkeys(_ATTACHED), self._store.folder
+        state, folder = vars(self) | {"_opened": None}, self._store.folder
         if self.folder is not None:
             return state | {"folder": str(folder), "files": {}}
         files = filter(Path.is_file, folder.rglob("*"))
@@ -190,10 +224,27 @@ class Classifier(Estimator):
             file.write_bytes(content)
 
     def _attach(self) -> None:
-        self._temporary = None if self.folder is not None else tempfile.TemporaryDirectory()
-        self._store = Store(self._temporary.name if self._temporary else self.folder)
-        self._body = None
-        self._fitted: _Fitted | None = None
+        self._opened = _Opened(self.folder)
+
+    @property
+    def _store(self) -> Store:
+        if self._opened.store is None:
+            raise UserError(f"A classifier's folder is a path or None, not {self.folder!r}.")
+        return self._opened.store
+
+    def _declare(self, labels: list[Any]) -> None:
+        with self._store.writing(), self._database(self._store.manifest()).transaction() as tables:
+            before = tables.declared()
+            merged = [*{key_of(label): label for label in (*before, *labels)}.values()]
+            if merged != before:
+                tables.set("declared", merged)
+
+    def _declared(self) -> list[Any]:
+        return self._look(self._latest).declared if self._store.exists() else []
+
+    def _width(self) -> int | None:
+        about = self._store.manifest() if self._store.exists() else {}
+        return about["shape"][0] if about.get("reads") == "vectors" else None
 
     def _probabilities(self, examples: Any) -> tuple[np.ndarray, list[Any]]:
         head, labels, chunks = self._features(examples)
@@ -218,9 +269,10 @@ class Classifier(Estimator):
         return self._body_of(self._store.manifest()), fitted.head, fitted.labels
 
     def _latest(self, tables: Tables) -> _Fitted:
-        fitted, version = self._fitted, tables.get("version")
+        fitted, version = self._opened.fitted, tables.get("version")
         if fitted is None or fitted.version != version:
-            fitted = self._fitted = _Fitted(version, tables.head(), tables.get("labels"))
+            fitted = _Fitted(version, tables.head(), tables.get("labels"), tables.declared())
+            self._opened.fitted = fitted
         return fitted
 
     def _body_of(self, manifest: Manifest) -> Body:
@@ -232,9 +284,10 @@ class Classifier(Estimator):
             f"{self.folder} has the model {manifest['model']}. Another needs a new folder, and the "
             "examples again.",
         )
-        if self._body is None or self._body.folder.name != manifest["body"]:
-            self._body = Body(manifest, self._store.part(manifest["body"]), self.model)
-        return self._body
+        opened = self._opened
+        if opened.body is None or opened.body.folder.name != manifest["body"]:
+            opened.body = Body(manifest, self._store.part(manifest["body"]), self.model)
+        return opened.body
 
     def _database(self, manifest: Manifest) -> Database:
         return Database.of(self._store.part(manifest["database"]))
@@ -251,6 +304,24 @@ class Classifier(Estimator):
         with self._store.writing(), self._database(self._store.manifest()).transaction() as tables:
             yield tables
             learning.refit(tables)
+
+
+def _warn_of(learnt: Learnt) -> None:
+    for new, other in learnt.alike[:_MOST_NAMED]:
+        line = "The new class %r is hard to tell from %r. If they are one, rename merges them."
+        logger.warning(line, new, other)
+    if (more := len(learnt.alike) - _MOST_NAMED) > 0:
+        logger.warning("More such pairs, which --json lists under alike: %s.", f"{more:,}")
+    if learnt.ambiguous:
+        line = "Inputs that come with several labels, each of which counts: %s."
+        logger.warning(line, f"{learnt.ambiguous:,}")
+    how = "learn again with --overwrite (overwrite=True in Python)"
+    if learnt.kept:
+        line = "Rows whose label was corrected since: %s. The corrections stand. To undo them, %s."
+        logger.warning(line, f"{learnt.kept:,}", how)
+    for old, new in learnt.renamed:
+        line = "%r was renamed to %r, which takes its rows. To make it a class again, %s."
+        logger.warning(line, old, new, how)
 
 
 def _names_an_image(text: str) -> bool:

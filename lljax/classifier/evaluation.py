@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lljax.classifier.learning import key_of
+from lljax.classifier.labels import key_of
 
 _BINS, _CONFUSIONS = 15, 10
 

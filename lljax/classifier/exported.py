@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
+_FILLERS = "\u115f\u1160\u2800\u3164\uffa0"  # Letters and a symbol that are drawn as a space.
+_UNSEEN = ("Cc", "Cf", "Mn", "Zl", "Zp", "Zs")  # Controls, formatting, lone marks and spaces.
 
 
 def predict(inputs: Sequence[Any], k: int = 3) -> list[dict[str, Any]]:
@@ -30,12 +32,19 @@ def predict(inputs: Sequence[Any], k: int = 3) -> list[dict[str, Any]]:
     if about["reads"] == "vectors":
         return head.answers(np.asarray(inputs, np.float32), about["labels"], k)
     if about["reads"] == "text":
+        if any(map(is_blank, inputs)):
+            raise ValueError("A text is blank. Leave it out.")
         texts = [unicodedata.normalize("NFC", " ".join(text.split())) for text in inputs]
         features = model.encode(texts, prompt=about["prompt"])
     else:
         features = np.stack([_image_features(file, model, about) for file in inputs])
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     return head.answers(features, about["labels"], k)
+
+
+def is_blank(text: str) -> bool:
+    """Whether a text has nothing but spaces and invisible characters."""
+    return all(each in _FILLERS or unicodedata.category(each) in _UNSEEN for each in text)
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lljax.classifier.exported import is_blank
 from lljax.data import formats
 from lljax.data.tasks import images, labelled
 from lljax.data.tasks.task import as_inputs, class_names, kind_of
@@ -32,13 +33,15 @@ class Inputs:
 
     @classmethod
     def of(cls, given: Any) -> "Inputs":
+        require(not hasattr(given, "toarray"), "The input is sparse. Give texts, or dense vectors.")
         require(
-            hasattr(given, "__iter__") and not isinstance(given, str | bytes | Mapping),
+            (hasattr(given, "__iter__") or hasattr(given, "__array__"))
+            and not isinstance(given, str | bytes | Mapping),
             "Give a list of inputs, even of one.",
         )
         require(not isinstance(given, set | frozenset), "A set has no order. Give a list.")
-        require(not hasattr(given, "toarray"), "The input is sparse. Give texts, or dense vectors.")
         items: Any = np.asarray(given) if hasattr(given, "__array__") else list(given)
+        require(getattr(items, "ndim", 1), "Give a list of inputs, even of one.")
         require(len(items), "There are no examples.")
         shape = getattr(items, "shape", ())
         require(
@@ -49,13 +52,18 @@ class Inputs:
             items = items[:, 0]
         if all(isinstance(each, os.PathLike | Image.Image) or np.ndim(each) > 1 for each in items):
             return cls("images", items)
+        if not isinstance(items[0], str):
+            _check_numbers(items)
         items = as_inputs(items, "The input")
         if kind_of(items) == "vectors":
-            require(0 < items.shape[1] <= MOST_WIDTH, f"A vector has 1 to {MOST_WIDTH} numbers.")
+            require(items.shape[1] <= MOST_WIDTH, f"A vector has at most {MOST_WIDTH} numbers.")
             require(np.abs(items).max() <= _LARGEST, f"Scale the vectors to below {_LARGEST:g}.")
             return cls("vectors", items)
         require(items.ndim == 1, "A classifier reads single texts. Join each pair into one.")
         require(max(map(len, items)) <= MOST_CHARACTERS, "A text has over 1,000,000 characters.")
+        if blank := [place for place, text in enumerate(items) if is_blank(text)]:
+            which = "The text" if len(items) == 1 else f"The text at index {blank[0]}"
+            raise UserError(f"{which} is blank. Give it some words, or leave it out.")
         return cls("text", [_plain(text) for text in items])
 
     def read(self, places: Sequence[int]) -> Any:
@@ -82,10 +90,16 @@ def with_labels(
 
 def as_labels(labels: Any) -> list[Any]:
     """Numbers stay numbers, as scikit-learn expects."""
+    labels = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
     is_list = hasattr(labels, "__len__") and not isinstance(labels, str | set | frozenset | Mapping)
     require(is_list, "Give a list of labels.")
     given = labels if isinstance(labels, list | tuple) else np.asarray(labels).tolist()
     names = [*map(_plain, class_names(given, "The input"))]
+    require(not any(map(is_blank, names)), "A label is blank. Fix it, or drop the example.")
+    require(
+        not any(isinstance(label, set | frozenset | Mapping) for label in given),
+        "Give one number or string as each label, and not a set or a dict.",
+    )
     require(
         max(map(len, names), default=0) <= MOST_LABEL_CHARACTERS,
         f"A label has over {MOST_LABEL_CHARACTERS:,} characters. Is that the right column?",
@@ -102,10 +116,32 @@ def _read(path: Path, text_column: str, label_column: str) -> tuple[Any, list[st
     elif formats.suffix(path) in (".npy", ".npz"):
         raise UserError(f"{path} holds arrays. Give those from Python, with their labels.")
     else:
-        examples, labels, _ = labelled.read_texts(path, [text_column], label_column, skipped)  # type: ignore[assignment]
+        texts, labels, _ = labelled.read_texts(path, [text_column], label_column, skipped)
+        rows = [n for n, text in enumerate(texts) if not is_blank(text)]
+        skipped["rows with no text"] += len(texts) - len(rows)
+        examples, labels = [texts[n] for n in rows], [labels[n] for n in rows]
     warn_of_skipped(skipped)
     require(labels, f"{path} has no examples.")
     return examples, labels
+
+
+def _check_numbers(items: Any) -> None:
+    """Names what is wrong with rows of numbers, in the words that scikit-learn's users know."""
+    try:
+        array = np.asarray(items)
+    except ValueError:
+        raise UserError("The input has rows of different lengths.") from None
+    require(array.dtype.kind != "c", "Complex data not supported. Give real numbers.")
+    if array.dtype.kind in "biuf":
+        require(
+            array.ndim > 1,
+            "The input is one row of numbers. Reshape your data to a row for each example.",
+        )
+        require(
+            array.size,
+            f"The input has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.",
+        )
+        require(np.isfinite(array).all(), "The input has numbers that are not finite: NaN or inf.")
 
 
 def _plain(text: str) -> str:

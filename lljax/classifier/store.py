@@ -73,6 +73,10 @@ class Tables(Transaction):
         query = "UPDATE OR REPLACE examples SET class = ?, label = ? WHERE class IN (?, ?)"
         self.run(query, [new, json.dumps(label), old, new])
 
+    def declared(self) -> list[Any]:
+        """The labels that `partial_fit` was given as `classes`, which need have no example."""
+        return self.get("declared") or []
+
     def head(self) -> Head | None:
         found = self.run("SELECT arrays FROM head").fetchone()
         return found and Head(**safetensors.numpy.load(found[0]))

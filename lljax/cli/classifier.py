@@ -35,6 +35,8 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
     own = command("learn", _learn, "take in examples, and make the classifier if there is none")
     about = f"of a new classifier (default: {SENTENCE_ENCODER}, or {IMAGE_ENCODER} for images)"
     own.add_argument("--model", metavar="NAME", help=about)
+    about = "take the file's labels even where they undo a correction or a rename"
+    own.add_argument("--overwrite", action="store_true", help=about)
     own = command("predict", _predict, "print a line of JSON with the labels of each example")
     about = "a table, JSON Lines or .txt of texts; or an image, or a folder of them"
     own.add_argument("file", metavar="FILE", help=about)
@@ -55,13 +57,17 @@ def _columns(arguments: argparse.Namespace) -> dict[str, str]:
 
 def _learn(arguments: argparse.Namespace) -> None:
     classifier = lljax.Classifier(arguments.folder, arguments.model)
-    learnt = classifier.learn(arguments.file, **_columns(arguments))
+    learnt = classifier.learn(arguments.file, overwrite=arguments.overwrite, **_columns(arguments))
     if arguments.json:
         print(json.dumps(vars(learnt)))
-    done = f"Examples: {learnt.added:,} added"
-    done += f", {learnt.relabelled:,} relabelled" * bool(learnt.relabelled)
-    done += f", {learnt.known:,} known already" * bool(learnt.known)
-    _say(f"{done}. New classes: {_some(learnt.new_classes) or 'none'}", classifier)
+    counts = {
+        "added": learnt.added,
+        "relabelled": learnt.relabelled,
+        "kept as corrected": learnt.kept,
+        "known already": learnt.known,
+    }
+    done = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n or what == "added")
+    _say(f"Examples: {done}. New classes: {_some(learnt.new_classes) or 'none'}", classifier)
 
 
 def _predict(arguments: argparse.Namespace) -> None:

@@ -51,7 +51,7 @@ def test_any_history_gives_the_answers_of_its_outcome(seed):
         else:
             rows = generator.sample(range(400) if action == "learn" else [*held], 40)
             labels = [str(Y[n]) if action == "learn" else a for n in rows]
-            classifier.learn(X[rows], labels)
+            classifier.learn(X[rows], labels, overwrite=True)
             held |= dict(zip(rows, labels, strict=True))
     fresh = at_once(X[sorted(held)], [held[n] for n in sorted(held)])
     assert classifier.classify(ASKED) == fresh.classify(ASKED)

@@ -104,3 +104,5 @@ def test_an_export_of_text_holds_its_encoder(run, tiny_encoder, monkeypatch):
     assert predict(["te  a"]) == classifier.classify(["te a"]) and predict([]) == []
     with pytest.raises(TypeError, match="a list"):
         predict("tea")
+    with pytest.raises(ValueError, match="blank"):
+        predict(["\u200b "])
