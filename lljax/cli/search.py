@@ -18,12 +18,13 @@ _SHOWN_CHARACTERS = 380
 
 def run(arguments: argparse.Namespace) -> None:
     from lljax.data.own_documents import read_queries
-    from lljax.index.state import conditions
+    from lljax.index.filters import conditions
 
     require(arguments.k > 0, f"--k must be above zero, not {arguments.k}.")
     require(None in (arguments.query, arguments.queries), "Give a query or --queries, not both.")
     how = {name: vars(arguments)[name] for name in ("k", "ranking", "rerank")}
-    how["where"], index = conditions(arguments.where or ()), lljax.Index(arguments.index)
+    how["where"] = conditions(arguments.where or (), ignore_case=True)
+    index = lljax.Index(arguments.index)
     if arguments.queries is None:
         for query in _prompted() if arguments.query is None else [arguments.query]:
             try:

@@ -1,0 +1,152 @@
+"""Choosing documents by their metadata."""
+
+import datetime
+import decimal
+import json
+import math
+import re
+import unicodedata
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from lljax.errors import UserError, require
+
+Where = Mapping[str, Any]
+
+_SUPPORTED = (
+    'A filter asks for equal values: {"year": 2024}, {"year": [2023, 2024]} for either, or '
+    "KEY=VALUE as text, with the key given again for each further value. Ranges, operators and "
+    "nested objects are not supported."
+)
+# An operator within a value, as in ">2020", "=2020", "$gt:2020", "2020..2024" and JSON as text.
+_OPERATOR = re.compile(
+    r"\s*(?:[<>]=?\s*-?\d[^>]*|!?=.*|\$(?:gte?|lte?|eq|ne|n?in)\b.*|[\d-]+\.\.[\d-]*"
+    r"|\{[^:]*:.*\}|\[[^,]*,.*\])"
+)
+_STORED_AS_TEXT = datetime.date | datetime.time | decimal.Decimal | uuid.UUID | PurePath
+
+
+class AnyCase(dict[str, list[str]]):
+    """A filter that a person typed. It ignores letter case, and spaces around keys and values."""
+
+    def __repr__(self) -> str:
+        return f"AnyCase({super().__repr__()})"
+
+
+def conditions(given: Iterable[str], ignore_case: bool = False) -> dict[str, list[str]]:
+    """Parses texts such as "year=2024" into a filter. A key given twice allows either value."""
+    where: dict[str, list[str]] = AnyCase() if ignore_case else {}
+    for text in given:
+        key, equals, value = text.partition("=")
+        require(key.strip() and equals, f"The filter {text!r} is not KEY=VALUE. {_SUPPORTED}")
+        where.setdefault(_folded(key) if ignore_case else key, []).append(value)
+    return where
+
+
+def check(where: Any) -> None:
+    """Refuses a filter that no index could understand."""
+    require(isinstance(where, Mapping | None), f"The filter {where!r:.80} is not a dict.")
+    for key, wanted in (where or {}).items():
+        for value in _members(wanted):
+            require(
+                isinstance(key, str) and _spellings(value),
+                f"The filter {{{key!r}: {wanted!r:.80}}} is not understood. {_SUPPORTED}",
+            )
+
+
+class Metadata:
+    """The numbers of the documents that have each value under each key.
+
+    Args:
+        stored: Each document's metadata, as JSON.
+        ignore_case: Whether it answers filters of the class `AnyCase`.
+    """
+
+    def __init__(self, stored: Sequence[str], ignore_case: bool):
+        self._count, self._ignore_case = len(stored), ignore_case
+        self._holders: dict[str, dict[str | None, list[int]]] = {}
+        for number, metadata in enumerate(stored):
+            for key, values in json.loads(metadata).items():
+                holders = self._holders.setdefault(self._key(key), {})
+                for value in _members(values):
+                    for spelling in self._spellings(value):
+                        holders.setdefault(spelling, []).append(number)
+
+    def matching(self, where: Where) -> np.ndarray:
+        """Returns whether each document has, under every key, one of the values given."""
+        allowed = np.ones(self._count, bool)
+        for key, wanted in where.items() if self._count else ():
+            has = np.zeros_like(allowed)
+            holders = self._under(key)
+            for value in _members(wanted):
+                numbers = [n for each in self._spellings(value) for n in holders.get(each, ())]
+                if not numbers:
+                    _check_unmatched(key, value, holders)
+                has[numbers] = True
+            allowed &= has
+        return allowed
+
+    def _under(self, key: str) -> dict[str | None, list[int]]:
+        if (holders := self._holders.get(self._key(key))) is not None:
+            return holders
+        alike_first = sorted(self._holders, key=lambda own: (_folded(own) != _folded(key), own))
+        known = ", ".join(alike_first[:20])
+        fix = f"Filter by one of: {known}." if known else "None has metadata to filter by."
+        if re.search(r"[<>!~$\[.]|__", key):
+            fix += f" {_SUPPORTED}"
+        raise UserError(f"No document has the key {key!r}. {fix}")
+
+    def _key(self, key: str) -> str:
+        return _folded(key) if self._ignore_case else key
+
+    def _spellings(self, value: Any) -> set[str | None]:
+        return {each and self._key(each) for each in _spellings(value)}
+
+
+def _check_unmatched(key: str, value: Any, holders: Mapping[str | None, list[int]]) -> None:
+    """Refuses a value that no document has, if it was probably meant as something else."""
+    require(
+        value not in (None, ""),
+        f"The filter on {key!r} has no value. Give one: a filter cannot ask for what is missing.",
+    )
+    if isinstance(value, str):
+        is_list = all(part.strip() in holders for part in value.split(",")) and "," in value
+        require(
+            not (is_list or _OPERATOR.fullmatch(value)),
+            f"No document has {value!r:.80} under {key!r}. {_SUPPORTED}",
+        )
+
+
+def _members(value: Any) -> list[Any]:
+    """The values of a list, a set or an array, or else the one value."""
+
+    def plain(each: Any) -> Any:
+        return each.tolist() if hasattr(each, "tolist") else each
+
+    value = plain(value)
+    return [*map(plain, value)] if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _spellings(value: Any) -> list[str | None]:
+    """Two values are equal if they share a spelling. An object or an inner list has none.
+
+    A text has only itself. A table's cells are text, so a number or a truth value also equals the
+    text that a table has for it. pandas makes 2024.0 of 2024 in a column with an empty cell.
+    """
+    if value is None or isinstance(value, str):
+        return [value]
+    if isinstance(value, bool):
+        return [str(value), str(value).lower(), str(value).upper()]
+    if isinstance(value, float) and value.is_integer():
+        return [str(value), str(int(value))]
+    if isinstance(value, float):
+        return [str(value)] if math.isfinite(value) else []
+    return [str(value)] if isinstance(value, int | _STORED_AS_TEXT) else []
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip().casefold())
