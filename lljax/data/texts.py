@@ -38,7 +38,7 @@ class TextFiles:
             self.path, "Set DATA_DIR, or DOMAIN_TEXT for dapt, to a text file or a folder of them."
         )
         root = Path(str(self.path)).expanduser()
-        kinds = _PLAIN + formats.JSON_LINES + formats.TABLES
+        kinds: tuple[str, ...] = _PLAIN + formats.JSON_LINES + formats.TABLES
         if root.is_dir():  # One that cannot be read is counted below, and stops nothing.
             kinds = tuple(kind for kind in kinds if kind not in formats.UNREAD_WORKBOOKS)
         require(root.exists(), f"{root} does not exist.")

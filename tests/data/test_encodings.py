@@ -15,7 +15,7 @@ TEXTS = {
     "gbk": ("GB18030", "图书馆周一闭馆"),
     "shift_jis": ("CP932", "図書館は月曜日が休みです"),
     "cp949": ("CP949", "도서관은 월요일에 쉽니다"),
-    "mac_roman": ("MacRoman", "La bibliothèque est fermée en été"),
+    "cp1253": ("Windows-1253", "Η βιβλιοθήκη είναι κλειστή"),
 }
 
 
@@ -52,7 +52,7 @@ def test_a_note_in_a_code_page(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["naïve café", "Größe", "It\u2019s fine", "Niño", "città", "Straße 5", "20°C", "€5"]
+    "text", ["naïve café", "Größe", "It\u2019s fine", "Niño", "déjà vu", "½ cup", "20°C", "€5"]
 )
 def test_a_short_file_in_windows_1252(tmp_path, text):
     text = f"id,text\r\n1,{text}\r\n"

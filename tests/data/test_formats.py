@@ -51,7 +51,7 @@ def test_what_excel_and_powershell_write(write, monkeypatch, encoding, chunk_byt
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (bytes(range(254, 0, -1)), "a.txt", r"a.txt has bytes that are not text.* Save"),
+        (random.Random(0).randbytes(2000), "a.txt", r"line 1: the byte .* is not UTF-8"),
         ("ok\n".encode("utf-16")[:-1], "a.txt", r"line 1: the byte 0x0A is not UTF-16"),
         ("Steep green tea.".encode("utf-16-le"), "a.txt", r"line 1: NUL .* Save"),
         ("Steep green tea.".encode("utf-16-be"), "a.txt", r"line 1: NUL .* Save"),
@@ -76,6 +76,7 @@ def test_missing_file(tmp_path):
 def test_a_long_line_is_refused_before_its_end_is_read(write, monkeypatch, encoding):
     monkeypatch.setattr(formats.lines, "MAX_LINE_BYTES", 1 << 20)
     monkeypatch.setattr(formats.lines, "_CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr(formats.encodings, "_WINDOW_BYTES", 1 << 20)
     cut_off = gzip.compress(("ok\n" + "x" * (12 << 20)).encode(encoding))[:-9]
     with pytest.raises(UserError, match="line 2: longer than 1 MiB"):
         list(formats.read_lines(write(cut_off, "a.gz")))

@@ -107,7 +107,7 @@ def test_a_name_that_can_be_no_id(tmp_path):
 @pytest.mark.slow
 def test_listing_loads_no_heavy_library(tmp_path):
     _write(tmp_path, {"a.pdf": b"", "b.md": b""})
-    heavy = "jax tensorflow bs4 lxml docx docutils markdown_it pypdfium2 yaml"
+    heavy = "jax tensorflow lxml w3lib docutils markdown_it pypdfium2 yaml"
     code = (
         "import collections, sys, lljax.data.own_documents, lljax.data.notes as notes\n"
         "print(*notes.list_files('.', collections.Counter()), *sys.modules.keys() & sys.argv)"
