@@ -25,7 +25,7 @@ KINDS = dict.fromkeys(NOTES, "markdown") | {
 VERSION = 2  # Goes up when a file that has not changed may give another document.
 
 _PACKED = (".pdf", ".docx")  # A small file may unpack to any size.
-_SMALL_BYTES = 32 << 10  # So little text cannot cost much, whatever it holds.
+_SMALL_BYTES = 16 << 10  # So little text cannot cost much, whatever it holds.
 
 
 def read_file(path: epath.PathLike, id: str) -> Document | None:
@@ -45,9 +45,7 @@ def read_file(path: epath.PathLike, id: str) -> Document | None:
     if not data:
         return None
     if kind in _PACKED or len(data) > _SMALL_BYTES:
-        # A sound PDF's drawings take time in proportion to its size, and add no text.
-        seconds = worker.SECONDS + (2 * len(data) / 2**20 if kind == ".pdf" else 0)
-        document = worker.run(_parse, data, path, seconds)
+        document = worker.run(_parse, data, path, _limits(kind, len(data) / 2**20))
     else:
         document = _parse(data, path)
     if not document.text:
@@ -55,6 +53,13 @@ def read_file(path: epath.PathLike, id: str) -> Document | None:
     document = replace(document, id=id, title=document.title or Path(id.removesuffix(".gz")).stem)
     check_size(path, len(document.content))
     return document
+
+
+def _limits(kind: str, mebibytes: float) -> worker.Limits:
+    """Several times what a sound file of this size needs."""
+    if kind == ".pdf":  # Its drawings may be of any size, since they add no text.
+        return worker.Limits(10 + 5 * mebibytes, min(300 + 200 * mebibytes, 1024 + 3 * mebibytes))
+    return worker.Limits(10 + 30 * min(mebibytes, 1), 1024)
 
 
 def _parse(data: bytes, path: Path) -> Document:

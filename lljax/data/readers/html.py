@@ -196,7 +196,7 @@ def _whole(element: html.HtmlElement, merged: dict[html.HtmlElement, _Merged]) -
 
 def _cells(row: html.HtmlElement, merged: _Merged, is_layout: bool) -> list[Cell]:
     """Its own cells, with those that reach down into it. Leaves in `merged` what reaches on."""
-    cells, above, column = [], dict(merged), 0
+    cells, above, column = list[Cell](), dict(merged), 0
     merged.clear()
     own = (each for each in row if each.tag in ("td", "th") or len(each) or each.text)
     while True:
@@ -205,6 +205,8 @@ def _cells(row: html.HtmlElement, merged: _Merged, is_layout: bool) -> list[Cell
         elif (element := next(own, None)) is not None:
             cell = Cell("" if is_layout else _text(element), span(element.get("colspan")) or 1)
             rows = span(element.get("rowspan"))
+        elif later := [each for each in above if each > column]:  # The row is short.
+            cell, rows = Cell("", min(later) - column), 1
         else:
             return cells
         cells.append(cell)

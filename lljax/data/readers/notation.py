@@ -52,6 +52,8 @@ def _part(mark: str, text: str, before: str, after: str) -> str:
     if not (inner := text.strip()):
         return text
     term = inner if _ONE_TERM.fullmatch(inner) or len(inner) == 1 else f"({inner})"
+    if mark in (SUPERSCRIPT[0], SUBSCRIPT[0]) and not before.strip() and re.search(r"\w{3}", inner):
+        return text  # It is small print.
     if mark == SUPERSCRIPT[0]:
         is_ending = _ENDING.fullmatch(inner) and (before.isdigit() or len(inner) > 1)
         if is_ending or inner.startswith("[") or not re.search(r"\w", inner):  # Or a sign, as ®.

@@ -100,26 +100,36 @@ def lines_of(page: pdfium.PdfTextPage) -> list[Line]:
 
 def _place_accent(glyphs: _Glyphs, at: int, characters: list[str]) -> None:
     """Joins an accent to the letter that it is drawn over, if there is one."""
-    text, middle = glyphs.text, sum(glyphs.extent(at)) / 2
-    for other in (at + step for step in (1, -1, 2, -2, 3, -3)):
+    text, middle, base = glyphs.text, sum(glyphs.extent(at)) / 2, glyphs.origin(at)[1]
+
+    def is_on_line(other: int) -> bool:
+        return abs(glyphs.origin(other)[1] - base) < 0.7 * glyphs.size(other)
+
+    others = [at + step for step in (1, -1, 2, -2, 3, -3)]
+    # Over a capital it is drawn by itself, and PDFium puts it after the words that follow.
+    last = next((each for each in range(at - 1, -1, -1) if not text[each].isspace()), at)
+    if is_on_line(last) and glyphs.extent(last)[0] > middle:
+        others += range(at - 4, at - 200, -1)
+    for other in others:
         if not (0 <= other < len(text) and text[other].isalpha()) or text[other] in _ACCENTS:
             continue
         start, end = glyphs.extent(other)
-        rise = glyphs.origin(other)[1] - glyphs.origin(at)[1]
-        if start < middle < end and abs(rise) < 0.7 * glyphs.size(other):
+        if start < middle < end and is_on_line(other):
             letter = _DOTTED.get(characters[other], characters[other])
             characters[other] = unicodedata.normalize("NFC", letter + _ACCENTS[text[at]])
             characters[at] = ""
-            _close_gaps(glyphs, min(at, other), max(at, other), characters)
+            if text[at - 1 : at] == text[at + 1 : at + 2] == " ":
+                characters[at - 1] = ""
+            _close_gaps(glyphs, at, characters)
+            _close_gaps(glyphs, other, characters)
             return
 
 
-def _close_gaps(glyphs: _Glyphs, first: int, last: int, characters: list[str]) -> None:
+def _close_gaps(glyphs: _Glyphs, place: int, characters: list[str]) -> None:
     """PDFium takes the moves to an accent and back for spaces or line ends."""
-    text = glyphs.text
-    kept = [at for at in range(max(first - 3, 0), min(last + 4, len(text))) if characters[at]]
-    for left, right in itertools.pairwise(at for at in kept if not text[at].isspace()):
-        if right - left > 1 and right >= first and left <= last:
+    near = range(max(place - 4, 0), min(place + 5, len(characters)))
+    for left, right in itertools.pairwise(at for at in near if characters[at].strip()):
+        if right - left > 1 and left <= place <= right:
             gap = glyphs.extent(right)[0] - glyphs.extent(left)[1]
             if abs(gap) < 0.15 * glyphs.size(left):
                 characters[left + 1 : right] = [""] * (right - left - 1)
@@ -136,6 +146,13 @@ def _mark_exponent(glyphs: _Glyphs, start: int, end: int, characters: list[str])
         return
     if glyphs.text[raised[0] - 1] == "\n":
         characters[raised[0] - 2 : raised[0]] = "", ""
+    after = raised[-1] + 1
+    if glyphs.text[after : after + 2] == "\r\n" and after + 2 < len(characters):
+        along, down = glyphs.origin(after + 2)
+        if abs(down - base) < 0.5:  # The line goes on.
+            is_apart = along - glyphs.extent(raised[-1])[1] > 0.15 * size
+            characters[after : after + 2] = "", ""
+            characters[after + 2] = " " * is_apart + characters[after + 2]
     characters[raised[0]] = notation.SUPERSCRIPT[0] + characters[raised[0]]
     characters[raised[-1]] += notation.SUPERSCRIPT[1]
 

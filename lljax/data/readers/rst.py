@@ -2,15 +2,18 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
+from docutils.parsers.rst.states import Inliner
 
 from lljax.data import formats
 from lljax.data.corpus import Document, Layout
 from lljax.data.readers.text import Heading, line_starts, one_line, own_lines, title_among
 
 _SPHINX_ROLE = re.compile(r":[\w:.+-]+:`[~!]?([^`]*?)(?: <[^`]*>)?`")
+_UNDERLINE = re.compile(r"([^\w\s]|_)\1*")
 _LONGEST_LINE = 2000  # Docutils is slow on long lines, and gives up on a file with a very long one.
 
 
@@ -44,7 +47,17 @@ def _parse(path: Path, lines: list[str]) -> nodes.document:
     settings.report_level = settings.halt_level = 5
     settings.syntax_highlight = "none"
     tree = utils.new_document(str(path), settings)
-    Parser().parse("\n".join(lines), tree)
+    inliner = Inliner()
+    parse_inline = inliner.parse
+
+    def parse_if_title(text: str, line: int, *context: Any) -> Any:
+        """Markup within paragraphs takes most of the time, and none of it is needed."""
+        if "\n" not in text and any(map(_UNDERLINE.fullmatch, lines[line : line + 1])):
+            return parse_inline(text, line, *context)
+        return [nodes.Text(text)], []
+
+    inliner.parse = parse_if_title
+    Parser(inliner=inliner).parse("\n".join(lines), tree)
     return tree
 
 

@@ -12,7 +12,7 @@ from etils import epath
 from lljax.data import formats
 from lljax.data.corpus import MAX_CHARACTERS, Document, Layout
 from lljax.data.readers import notation
-from lljax.errors import UserError, require
+from lljax.errors import UserError
 
 Heading = tuple[int, int, str]  # As in `Layout`.
 Paragraph = tuple[str, int]  # Its text, and its level if it is a heading, or else 0.
@@ -29,7 +29,7 @@ _PASTED = re.compile(
     r"(?:\s*+[\w+/=%]++(?=\s*+[)\"'>]))?|,(?=[^\s\">]{100})(?:[^\s\">()]|\([^\s\">()]*+\))++)",
     re.ASCII | re.IGNORECASE,
 )
-_WIDEST_SPAN = 1000  # As in browsers.
+_WIDEST_CELL = 64  # In columns. Authors write a large number to mean "all".
 _LONGEST_REPEATED = 200  # Characters of a merged cell.
 
 
@@ -67,10 +67,6 @@ def own_lines(data: bytes, path: Path) -> tuple[str, int]:
     """
     text = formats.decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\n\ufeff", "\n")  # Where two files were joined.
-    require(
-        "\0" not in text[:1000],
-        f"{path} is binary, or is UTF-16 with no byte-order mark. Save it as UTF-8.",
-    )
     text = _PASTED.sub(lambda found: found[1] + "\n" * found[0].count("\n"), text)
     check_size(path, len(text))
     return text.strip(), 1 + text.count("\n", 0, len(text) - len(text.lstrip()))
@@ -101,7 +97,7 @@ def table_row(cells: Iterable[Cell]) -> Paragraph:
     """An empty cell keeps its place, so that each value stands in its own column."""
     texts = []
     for cell in cells:
-        texts += [one_line(cell.text)] + [""] * (cell.columns - 1)
+        texts += [one_line(cell.text)] + [""] * (min(cell.columns, _WIDEST_CELL) - 1)
     while texts and not texts[-1]:
         texts.pop()
     return "|".join(f" {text} " if text else " " for text in texts).strip(), 0
@@ -110,7 +106,7 @@ def table_row(cells: Iterable[Cell]) -> Paragraph:
 def span(value: str | None) -> int:
     """How many columns or rows a cell says that it covers, or 0 if it does not say."""
     found = re.match(r"\s*(\d{1,9})", value or "")
-    return min(int(found[1]), _WIDEST_SPAN) if found else 0
+    return int(found[1]) if found else 0
 
 
 def repeated(cell: Cell) -> Cell:

@@ -172,6 +172,8 @@ class _File:
             return _symbol(element)
         if name == "ffData":
             return _entered(element)
+        if not len(element):
+            return ""
         inner = [each for each in element if not name_of(each).endswith("Pr")]
         parts = [self._text(each, boxes) for each in inner]
         if name != "r":

@@ -17,33 +17,36 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lljax.errors import TransientError, UserError
 
 _T = TypeVar("_T")
 
-SECONDS = 10.0  # Of processor time, so that a busy machine refuses no more than an idle one.
-_MEMORY_BYTES = 1 << 30  # Besides a few copies of the file.
 _COMMAND = f"import {__name__} as worker; worker.serve()"
 
 _lock = threading.Lock()
 _workers: dict[int, subprocess.Popen[bytes]] = {}  # By the parent's pid: a fork starts its own.
 
 
-def run(parse: Callable[[bytes, Path], _T], data: bytes, path: Path, seconds: float) -> _T:
+class Limits(NamedTuple):
+    seconds: float  # Of processor time, so that a busy machine refuses no more than an idle one.
+    mebibytes: float
+
+
+def run(parse: Callable[[bytes, Path], _T], data: bytes, path: Path, limits: Limits) -> _T:
     """Calls `parse(data, path)` in the worker, and passes on its warnings and its error."""
     with _lock:
         try:
             process = _running()
             try:
                 assert process.stdin and process.stdout
-                pickle.dump((parse, data, path, seconds), process.stdin)
+                pickle.dump((parse, data, path, limits), process.stdin)
                 process.stdin.flush()
                 result, records = pickle.load(process.stdout)
             except (BrokenPipeError, EOFError, pickle.UnpicklingError):
                 if process.wait() == -signal.SIGPROF:
-                    problem = f"it takes more than {seconds:.0f} seconds to parse"
+                    problem = f"it takes more than {limits.seconds:.0f} seconds to parse"
                 else:
                     problem = "it unpacks to more than the parser has memory for, or is damaged"
                 raise UserError(
@@ -106,18 +109,18 @@ def serve() -> None:
         answer = pickle.dumps((result, [log.get() for _ in range(log.qsize())]))
 
 
-def _call(parse: Callable[[bytes, Path], Any], data: bytes, path: Path, seconds: float) -> Any:
-    _limit_memory(_MEMORY_BYTES + 3 * len(data))
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+def _call(parse: Callable[[bytes, Path], Any], data: bytes, path: Path, limits: Limits) -> Any:
+    import psutil
+
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    size = psutil.Process().memory_info().vms + int(limits.mebibytes * 2**20)
+    with contextlib.suppress(ValueError):  # The user's own limit is lower.
+        resource.setrlimit(resource.RLIMIT_AS, (size, usual[1]))
+    signal.setitimer(signal.ITIMER_PROF, limits.seconds)
     try:
         return parse(data, path)
     except (UserError, ImportError) as error:
         return error
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-
-
-def _limit_memory(size: int) -> None:
-    hard = resource.getrlimit(resource.RLIMIT_AS)[1]
-    with contextlib.suppress(ValueError):  # A lower limit is in force, or this is macOS.
-        resource.setrlimit(resource.RLIMIT_AS, (size, hard))
+        resource.setrlimit(resource.RLIMIT_AS, usual)
