@@ -111,7 +111,7 @@ def _add_corpus(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "corpus",
         metavar="CORPUS",
-        help="a BEIR folder, a folder of files, or a .jsonl, .csv or .tsv file",
+        help="a BEIR folder, a folder of files, or a .jsonl, .csv, .tsv or .xlsx file",
     )
     parser.add_argument("--id-column", default="id", metavar="NAME", help="default: id or _id")
     parser.add_argument("--title-column", metavar="NAME", help="default: title, if there is one")

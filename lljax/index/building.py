@@ -44,7 +44,13 @@ def build(
         given = replace(given, put=[replace(record, consolidated=False) for record in given.put])
         store.commit(_with_tuned_t5(store, manifest | {"body": "t5"}, t5, given)[0].stored)
         return
-    (encoder := load_sentence_encoder(model)).copy_to(part)
+    encoder = load_sentence_encoder(model)
+    require(
+        encoder.ranks_by_cosine,
+        f"An index ranks by cosine, but {model}'s similarity is {encoder.similarity!r}. Use a "
+        "model that was trained for cosine similarity, or that normalises its vectors.",
+    )
+    encoder.copy_to(part)
     about = SentenceBody.describe(encoder)
     state = State.with_new_database(store, manifest | {"body": "sentence", "encoder": about})
     state.body = SentenceBody(encoder, about["floor"])

@@ -72,7 +72,7 @@ class Choices:
         """
         left_out = {file_id(str(path)) for path in excluded}
         named = {file_id(path) for path in (*self.named, *followed)}
-        going, staying = set(), set()
+        going, staying = set[str](), set[str]()
         for each in held if left_out else ():
             file = Path(file_id(each.file or ""))
             upwards = [str(path) for path in (file, *file.parents)]

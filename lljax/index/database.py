@@ -146,7 +146,9 @@ class Tables(Transaction):
 
     def waiting(self) -> list[Waiting]:
         found = self.run("SELECT * FROM waiting") if self._has_waiting() else ()
-        return [Waiting(*row[:3], Sketch(*json.loads(row[3]))) for row in found]
+        return [
+            Waiting(i, query, at, Sketch(*json.loads(sketch))) for i, query, at, sketch in found
+        ]
 
     def all_lessons(self) -> list[Taught]:
         """Those that wait too, from the oldest."""

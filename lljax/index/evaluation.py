@@ -153,7 +153,7 @@ def reciprocal_rank(scores: np.ndarray, is_right: np.ndarray) -> float:
 def check_trec_run(file: epath.PathLike) -> None:
     """Makes the file's folder, and refuses to replace anything but an earlier run."""
     path = buckets.path(file)
-    refusal = f"{file} exists and is no TREC run. The run is an output, so name a new file."
+    refusal = f"{file} exists and is not a TREC run. The run is an output, so name a new file."
     try:
         if buckets.is_local(path):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -60,7 +60,8 @@ def follow(tables: Tables, change: Change, replaced: Collection[str]) -> tuple[C
     back = list(_returning(tables.waiting(), digests, text_of))
     successors = _Successors(tables, change, digests, text_of)
 
-    followed, detached, attached, waiting = Followed(), [], [], []
+    followed, waiting = Followed(), list[Waiting]()
+    detached, attached = list[Taught](), list[Taught]()
     for id_, lessons in sorted(taught.items()):
         old, queries = Text(tables.document(held[id_].key)), [each.query for each in lessons]
         copy = successors.copy_of(held[id_])

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,8 +15,7 @@ from lljax.retrieval.terms import SIGN_WEIGHT, TIE_WEIGHT, terms_of, words_of
 # A stem's code is odd, and that of any other term is even and above these marks.
 _SENTENCE, _TITLE, _PASSAGE = 0, 2, 4
 # Letters and digits with what joins them, as in ERR_4021, 0x8007, AB-12-X and 3.11.4.
-_IDENTIFIER = re.compile(r"\w+(?:[-./:]+\w+)*")
-_CODE_LIKE = re.compile(r"\d\D*\d\D*\d|\d.*[^\W\d]|[^\W\d].*\d|[^\W_]_+[^\W_]|[a-z][A-Z]|[A-Z]{4}")
+IDENTIFIER = re.compile(r"\w+(?:[-./:]+\w+)*")
 _JOINED = re.compile(r"\w[-./:]+\w")
 # They are rare in documents, but say nothing of what a question is about.
 _ASKING = "what which who whom whose when where why how do does did were has have had can many much"
@@ -45,6 +44,13 @@ def pack_terms(document: Document, spans: Sequence[Span]) -> bytes:
     return np.array(codes, "<u4").tobytes()
 
 
+def pack_name(name: str, packed: bytes) -> bytes:
+    """The codes of a file's name that its title lacks, given what `pack_terms` made of the file."""
+    codes = np.frombuffer(packed, "<u4")
+    title = set(codes[: (codes == _TITLE).argmax()].tolist())
+    return np.array([code for code in _codes(name) if code not in title], "<u4").tobytes()
+
+
 def _codes(text: str) -> Iterable[int]:
     stems, signs, ties = terms_of(text)
     return (*map(_stem, stems), *map(_minor, [*signs, *ties, *_compounds(text)]))
@@ -52,11 +58,12 @@ def _codes(text: str) -> Iterable[int]:
 
 def _compounds(text: str) -> list[str]:
     """Identifiers that BM25 takes apart, though only the whole may be rare."""
-    found = _IDENTIFIER.findall(text) if _JOINED.search(text) else ()
+    found = IDENTIFIER.findall(text) if _JOINED.search(text) else ()
     return [name.casefold() for name in found if _JOINED.search(name) and re.search(r"\d", name)]
 
 
-def _named_terms(text: str) -> dict[str, int]:
+def named_terms(text: str) -> dict[str, int]:
+    """Returns the code of each word and identifier."""
     terms = {name: _minor(name) for name in _compounds(text)}
     return terms | {word: _stem(s[0]) for word in words_of(text) if (s := terms_of(word).stems)}
 
@@ -76,6 +83,11 @@ class Words(NamedTuple):
         ties, weights = [*map(_minor, terms.ties)], [1.0] * len(stems) + [SIGN_WEIGHT] * len(signs)
         telling = [code for code in stems if code not in _ASKING_STEMS] + signs
         return cls(stems + signs, weights, ties, list(dict.fromkeys(telling or stems or ties)))
+
+    @property
+    def informative(self) -> list[int]:
+        """The stems, without those of words that only ask. There may be none."""
+        return [code for code in self.all if code & 1 and code not in _ASKING_STEMS]
 
 
 class Postings:
@@ -115,25 +127,39 @@ class Postings:
 
 
 class Lexicon:
-    """The terms of all documents, from what `pack_terms` made of each."""
+    """The terms of all documents, from what `pack_terms` and `pack_name` made of each.
 
-    def __init__(self, packed: Sequence[bytes]):
-        self._codes = np.frombuffer(b"".join(packed), "<u4")
-        sizes = np.array([len(each) // 4 for each in packed], int)
+    A file's name counts as a part of its title.
+    """
+
+    def __init__(self, packed: Sequence[bytes], names: Sequence[bytes] = ()):
+        self._names = names or [b""] * len(packed)
+        self._codes, sizes = _unpacked([*map(bytes.__add__, self._names, packed)])
         self._starts, self._title_ends = (
             sizes.cumsum() - sizes,
             np.flatnonzero(self._codes == _TITLE),
         )
         self._ends = np.flatnonzero(self._codes == _PASSAGE)
         self.owners = self._starts.searchsorted(self._ends, "right") - 1  # Of each passage.
-        self.documents = self._postings(sizes)
+        self.documents = _postings(self._codes, sizes)
 
     @cached_property
     def passages(self) -> Postings:
         """A title counts with the first passage."""
         if len(self._ends) == len(self._starts):
             return self.documents
-        return self._postings(np.diff(self._ends, prepend=-1))
+        return _postings(self._codes, np.diff(self._ends, prepend=-1))
+
+    @cached_property
+    def _name_postings(self) -> Postings:
+        return _postings(*_unpacked(self._names))
+
+    def in_names(self, words: Words, worth: np.ndarray) -> np.ndarray:
+        """For each file, the worth of the words in its name, times their share of that name."""
+        postings = self._name_postings
+        term, files, counts = postings.find(words.telling)
+        share = np.bincount(files, counts, postings.count) / postings.lengths.clip(min=1)
+        return np.bincount(files, worth[term], postings.count) * share.clip(max=1)
 
     def bm25(self, words: Words) -> np.ndarray:
         """Each document's score, as bm25s gives it. It is 0 for those that it does not find."""
@@ -172,25 +198,25 @@ class Lexicon:
         paired[passage_of[sentence[first]], term[first]] = True
         return np.stack([in_sentence, paired @ np.minimum(worth[:-1], worth[1:])])
 
-    def sole_holders(self, text: str) -> dict[str, int]:
-        """The query's words and identifiers that one document alone has, each with that one."""
-        terms = _named_terms(text)
+    def sole_holders(self, terms: Mapping[str, int]) -> dict[str, int]:
+        """Those of a query's `named_terms` that one document alone has, each with that one."""
         names, (term, documents, _) = list(terms), self.documents.find(list(terms.values()))
         sole = np.flatnonzero(np.bincount(term)[term] == 1)
         return {names[term[at]]: int(documents[at]) for at in sole}
 
-    def passages_with(self, text: str, name: str) -> np.ndarray:
-        """Those that have one of the `sole_holders` of `text`, in order."""
-        return self.passages.find([_named_terms(text)[name]])[1]
-
-    def _postings(self, sizes: np.ndarray) -> Postings:
-        return Postings(
-            self._codes, np.repeat(np.arange(len(sizes), dtype="i4"), sizes), len(sizes)
-        )
+    def passages_with(self, terms: Sequence[int]) -> np.ndarray:
+        """Returns the passages that have all of the terms, in order."""
+        passages, counts = np.unique(self.passages.find(terms)[1], return_counts=True)
+        return passages[counts == len(terms)]
 
 
-def is_code(word: str) -> bool:
-    return bool(_CODE_LIKE.search(word))
+def _unpacked(packed: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns all codes end to end, and how many each document has."""
+    return np.frombuffer(b"".join(packed), "<u4"), np.array([len(p) // 4 for p in packed], int)
+
+
+def _postings(codes: np.ndarray, sizes: np.ndarray) -> Postings:
+    return Postings(codes, np.repeat(np.arange(len(sizes), dtype="i4"), sizes), len(sizes))
 
 
 def spread(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Cutting a document into passages, and saying where one lies."""
 
 import bisect
+import collections
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z\s])|(?<=[\u3002\uff01\uff1f])|
 _BREAKS = (re.compile(r"\n\s*\n\s*"), SENTENCE_END, re.compile(r"\n\s*"), re.compile(r"\s+"))
 _AIM = 256  # Tokens in a passage of a long document.
 _CONTEXT_CHARACTERS = 200
+_TITLE_CHARACTERS = 1000  # That are repeated before each of several passages.
 
 
 class Place(NamedTuple):
@@ -35,11 +37,11 @@ def split(document: Document, tokens: Sequence[int], room: int) -> list[Span]:
     most = room if len(tokens) <= room else min(room, _AIM)
     headings = {offset: title for offset, _, title in layout.headings}
     cuts = sorted({at for at in (layout.body, *headings, *layout.pages) if at >= layout.body})
-    spans, start = list[Span](), layout.body
+    spans, start, pages = list[Span](), layout.body, set(layout.pages)
     for last, end in itertools.pairwise([*cuts, len(text)]):
         # A heading alone goes with the section after it.
         bare = _letters(text[last:end]) <= _letters(headings.get(last, ""))
-        if end == len(text) or end in layout.pages or not bare:
+        if end == len(text) or end in pages or not bare:
             spans += _even_parts(text, tokens, start, end, most)
             start = end
     trimmed = (_trimmed(text, *span) for span in spans)
@@ -48,16 +50,23 @@ def split(document: Document, tokens: Sequence[int], room: int) -> list[Span]:
 
 def in_context(document: Document, span: Span) -> str:
     """A passage as the model reads it: after the title, and the headings that it stands under."""
-    start, end = span
-    above: dict[int, str] = {}
-    for offset, level, heading in (document.layout or Layout()).headings:
-        if offset > start:
-            break
-        above = {n: each for n, each in above.items() if n < level}
-        above[level] = heading if offset < start else ""
-    headings = (each for each in above.values() if each and each != document.title)
-    context = [document.title, " ".join(headings)[-_CONTEXT_CHARACTERS:]]
-    return " ".join(filter(None, [*context, document.text[start:end]]))
+    return next(all_in_context(document, [span]))
+
+
+def all_in_context(document: Document, spans: Sequence[Span]) -> Iterator[str]:
+    """`in_context` for passages in their order, with one pass over the headings."""
+    title = document.title[:_TITLE_CHARACTERS] if len(spans) > 1 else document.title
+    waiting = collections.deque((document.layout or Layout()).headings)
+    above: dict[int, tuple[int, str]] = {}  # The offset and the text of a heading, by its level.
+    for start, end in spans:
+        while waiting and waiting[0][0] <= start:
+            offset, level, heading = waiting.popleft()
+            above = {n: each for n, each in above.items() if n < level}
+            if heading and heading != document.title:
+                above[level] = offset, heading[-_CONTEXT_CHARACTERS:]
+        headings = " ".join(heading for offset, heading in above.values() if offset < start)
+        parts = title, headings[-_CONTEXT_CHARACTERS:], document.text[start:end]
+        yield " ".join(filter(None, parts))
 
 
 def place(document: Document, span: Span) -> Place:

@@ -13,7 +13,8 @@ import numpy as np
 
 from lljax.index.body import Body, Signals
 from lljax.index.database import Tables
-from lljax.index.lexicon import Words, is_code
+from lljax.index.lexicon import Words, named_terms
+from lljax.index.rare_words import Roles, is_code, roles
 from lljax.index.state import Snapshot
 from lljax.retrieval.selection import best
 
@@ -24,6 +25,7 @@ _CANDIDATES = 50
 _PASSAGES = 3  # Of each candidate.
 _MOST_WORDS = 256  # Of a query, that count beside BM25.
 _VOTE_TEMPERATURE = 0.06
+_INCIDENTAL = 0.7  # Of one word's weight, for all the parts of a code that is only mentioned.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Query:
     def words(self) -> Words:
         words = Words.of(self.text)
         return words._replace(telling=words.telling[:_MOST_WORDS])
+
+    @cached_property
+    def terms(self) -> dict[str, int]:
+        return named_terms(self.text)
 
 
 class Candidates(NamedTuple):
@@ -83,18 +89,54 @@ class Ranker:
         matches = sorted(matches, key=lambda match: -pins.get(match.document, -1))[:k]
         if not pins or self.ranking != "hybrid":
             return matches
-        sole = self.snapshot.contents.lexicon.sole_holders(query.text)
-        codes = {word: document for word, document in sole.items() if is_code(word)}
+        holders, rare = self._rare_words(query)
+        codes = {word: holders[word] for word in sorted(rare.asked) if is_code(word)}
         return [self._at_code(query, match, codes) for match in matches]
 
+    def _rare_words(self, query: Query) -> tuple[dict[str, int], Roles]:
+        """Returns the one document that has each of the query's rare words, and their roles."""
+        lexicon, body = self.snapshot.contents.lexicon, self.body
+        holders = {
+            word: document
+            for word, document in lexicon.sole_holders(query.terms).items()
+            if is_code(word) or (body and body.is_rare(word))
+        }
+
+        def stands_with(word: str, others: list[int]) -> bool:
+            return len(others) <= _MOST_WORDS and bool(
+                lexicon.passages_with([query.terms[word], *others]).size
+            )
+
+        return holders, roles(query.text, holders, stands_with)
+
+    def _shares(self, query: Query) -> np.ndarray:
+        """How much each telling word counts, so that x86_64 is not three votes against one word.
+
+        A code keeps its weight where its document has most of the other words too. It then
+        chooses among documents that all fit the question, such as the manuals of two models.
+        """
+        telling = np.array(query.words.telling)
+        shares = np.ones(len(telling))
+        if self.ranking != "hybrid":
+            return shares
+        holders, found = self._rare_words(query)
+        if codes := [*filter(is_code, found.incidental)]:
+            terms, documents, _ = self.snapshot.contents.lexicon.documents.find(query.words.telling)
+        for code in codes:
+            parts = np.isin(telling, Words.of(code).telling)
+            others_held = np.count_nonzero(~parts[terms[documents == holders[code]]])
+            if parts.any() and 2 * others_held <= np.count_nonzero(~parts):
+                shares[parts] = np.minimum(shares[parts], _INCIDENTAL / parts.sum())
+        return shares
+
     def _at_code(self, query: Query, match: Match, codes: dict[str, int]) -> Match:
-        """With a passage that has the query's code, if this document alone holds that.
+        """With a passage that has the code that is asked for, if this document alone holds that.
 
         A code in the title or the first passage is what the whole document is about.
         """
         contents, lexicon = self.snapshot.contents, self.snapshot.contents.lexicon
         for word in (word for word, document in codes.items() if document == match.document):
-            own = lexicon.passages_with(query.text, word)
+            own = lexicon.passages_with([query.terms[word]])
             if match.passage in own:
                 break
             if contents.firsts[match.document] not in own:
@@ -106,15 +148,15 @@ class Ranker:
         """Documents that come first, the highest number foremost.
 
         Those taught for this very query lead, from the latest. Then come those that alone hold a
-        rare word of it.
+        rare word that it asks for, and the files whose name it is.
         """
         if self.body is None or self.ranking == "bm25":
             return {}
         pins: dict[int, float] = {}
         if self.ranking == "hybrid":
-            for word, document in self.snapshot.contents.lexicon.sole_holders(query.text).items():
-                if is_code(word) or self.body.is_rare(word):
-                    pins[document] = 0.0
+            holders, found = self._rare_words(query)
+            pins = dict.fromkeys(self.snapshot.contents.file_names.named(query.text), 0.0)
+            pins |= {holders[word]: 0.0 for word in found.asked}
         taught = self.snapshot.memory.answers(query.text)
         return pins | {document: 1 + time for document, time in taught.items()}
 
@@ -125,10 +167,13 @@ class Ranker:
         contents, weights = self.snapshot.contents, self.weights
         lexicon, owners = contents.lexicon, contents.lexicon.owners
         worth, scale = lexicon.worth(query.words)
+        worth = worth * self._shares(query)
         # Low k1 and b: that a passage has a word says far more than how often.
         coarse = {"words": lexicon.passages.bm25(query.words.telling, worth * scale, 0.4, 0.4)}
         if "document" in weights:
             coarse["document"] = lexicon.bm25(query.words)[owners]
+        if "name" in weights:  # The model has not read it, so it counts for more than a title.
+            coarse["name"] = lexicon.in_names(query.words, worth * scale)[owners]
         if "bm25" in weights:
             coarse["bm25"] = lexicon.documents.bm25(query.words.telling, worth * scale)[owners]
         if self.body and query.vector is not None and self.ranking != "bm25":

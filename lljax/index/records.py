@@ -47,7 +47,7 @@ class Record:
         return seed_for("held out", self.document.id) % _HELD_OUT_ONE_IN == 0
 
 
-def as_read(documents: Documents) -> Documents:
+def as_read(documents: Documents) -> OwnDocuments | Iterable[Document | Mapping[str, Any]]:
     return read_documents(documents) if isinstance(documents, str | os.PathLike) else documents
 
 
@@ -142,7 +142,7 @@ def as_document(given: Document | Mapping[str, Any]) -> Document:
         stored = json.dumps(dict(given.metadata), ensure_ascii=False, default=_plain).encode()
     except (TypeError, ValueError) as error:
         raise UserError(f"The metadata of {given.id!r} is not JSON data: {error}") from None
-    # NaN, as pandas gives for an empty cell, is no JSON.
+    # NaN, as pandas gives for an empty cell, is not JSON.
     return replace(given, metadata=json.loads(stored, parse_constant=lambda _: None))
 
 

@@ -4,10 +4,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lljax.index import passages
+from lljax.index import filters, passages
+from lljax.index.file_names import name_of
 from lljax.index.hits import Hit
 from lljax.index.ranking import Match, Query, Ranker, pinned
-from lljax.index.state import State, Where
+from lljax.index.state import State
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -22,10 +23,11 @@ def search(
     texts: Sequence[str],
     rankings: Sequence[str],
     k: int,
-    where: Where | None = None,
+    where: filters.Where | None = None,
     reranker: str | None = None,
 ) -> Iterator[dict[str, list[Hit]]]:
     """The best `k` documents for each query, under each of `rankings`."""
+    filters.check(where)
     body = state.body if set(rankings) != {"bm25"} else None
     if reranker:
         _load(reranker)  # Within a transaction, its download would hold up every writer.
@@ -54,13 +56,17 @@ def _hits(ranker: Ranker, query: Query, k: int, reranker: str | None) -> list[Hi
         document = ranker.tables.document(contents.keys[match.document])
         return document, tuple(contents.spans[match.passage].tolist())
 
+    def as_read(match: Match) -> str:
+        document, span = located(match)
+        name = name_of(document.id) if contents.listed[match.document].is_file else ""
+        text = passages.in_context(document, span)
+        return text if name.casefold() in document.title.casefold() else f"{name} {text}"
+
     pins = ranker.pins(query)
     matches = ranker.rank(query, max(k, _RERANKED) if reranker else k, pins)
     if reranker and matches:
         best = matches[:_RERANKED]
-        logits = _load(reranker).scores(
-            query.text, [passages.in_context(*located(m)) for m in best]
-        )
+        logits = _load(reranker).scores(query.text, [*map(as_read, best)])
         gains = _RERANKER_WEIGHT * (logits - logits.min())  # So none falls behind the rest.
         best = [m._replace(score=m.score + gain) for m, gain in zip(best, gains, strict=True)]
         matches = sorted(best, key=lambda match: -match.score) + matches[_RERANKED:]

@@ -16,7 +16,7 @@ from lljax.index.body import Body, Signals
 from lljax.index.database import Features, Taught
 from lljax.index.lexicon import pack_terms
 from lljax.index.records import Record
-from lljax.models.sentence import SentenceEncoder, in_batches, load_sentence_encoder
+from lljax.models.sentence import SentenceEncoder, in_batches, read_sentence_encoder
 from lljax.models.trees import Params
 from lljax.models.weights import read_params
 
@@ -52,7 +52,7 @@ class SentenceBody(Body):
     priors = {  # noqa: RUF012
         "model": {"cosine": 16.0, "lesson": 8.0, "votes": 1.0},
         "hybrid": {"cosine": 17.0, "words": 0.25, "bm25": 0.03, "sentence": 0.23, "pairs": 0.12}
-        | {"lesson": 8.0, "votes": 1.0, "lesson_words": 4.0},
+        | {"name": 1.4, "lesson": 8.0, "votes": 1.0, "lesson_words": 4.0},
     }
 
     @staticmethod
@@ -66,7 +66,7 @@ class SentenceBody(Body):
     @classmethod
     def open(cls, pretrained: Path, tuned: Path | None, about: dict[str, Any]) -> "SentenceBody":
         prompts = {name: value for name, value in about.items() if name != "floor"}
-        encoder = replace(load_sentence_encoder(str(pretrained)), **prompts)
+        encoder = replace(read_sentence_encoder(pretrained), **prompts)
         return cls(encoder, about["floor"], jax.device_put(read_params(tuned)) if tuned else None)
 
     def queries(self, texts: Sequence[str]) -> np.ndarray:
@@ -78,7 +78,7 @@ class SentenceBody(Body):
         for start in range(0, len(records), _TOGETHER):
             documents = [record.document for record in records[start : start + _TOGETHER]]
             cut = [(document, self._split(document)) for document in documents]
-            texts = [passages.in_context(each, span) for each, spans in cut for span in spans]
+            texts = [text for each in cut for text in passages.all_in_context(*each)]
             rows = iter(self.stored(self.encoder.encode(texts, self.encoder.document_prompt)))
             for document, spans in cut:
                 own = b"".join(itertools.islice(rows, len(spans)))

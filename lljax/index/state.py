@@ -1,78 +1,69 @@
 """An index as one manifest describes it, and what it holds in memory for searching."""
 
-import json
-from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lljax.errors import UserError, require
 from lljax.index import format_1
 from lljax.index.body import Body
 from lljax.index.database import Database, Tables
+from lljax.index.file_names import FileNames, name_of
+from lljax.index.filters import AnyCase, Metadata, Where
 from lljax.index.lessons import Memory
-from lljax.index.lexicon import Lexicon
+from lljax.index.lexicon import Lexicon, pack_name
 from lljax.index.settings import Settings
 from lljax.index.store import Manifest, Store
 
-Where = Mapping[str, Any]
 
-
-def conditions(given: Iterable[str]) -> dict[str, list[str]]:
-    """The `Where` of texts such as "year=2024"."""
-    where: dict[str, list[str]] = {}
-    for key, equals, value in (each.partition("=") for each in given):
-        require(key and equals, f"A filter is KEY=VALUE, not {key + equals + value!r}.")
-        where.setdefault(_spelt(key), []).append(value)
-    return where
+class Listed(NamedTuple):
+    key: int
+    id: str
+    is_file: bool
 
 
 class Contents:
     """All documents but their texts. A document's number is its place among them."""
 
-    def __init__(self, tables: Tables, listed: dict[int, str], before: "Contents | None"):
-        self.keys, self.ids = list(listed), list(listed.values())
+    def __init__(self, tables: Tables, listed: list[Listed], before: "Contents | None"):
+        self.listed = listed
+        self.keys, self.ids = [each.key for each in listed], [each.id for each in listed]
         self.numbers = {id_: number for number, id_ in enumerate(self.ids)}
         known = before._stored if before else {}
         query = "SELECT key, spans, terms, rows, metadata FROM features JOIN documents USING (key)"
-        first = next((key for key in listed if key not in known), None)
+        first = next((each.key for each in listed if each not in known), None)
         new = {row[0]: row[1:] for row in tables.run(f"{query} WHERE key >= ?", [first])}
-        self._stored: dict[int, Any] = {key: new.get(key) or known[key] for key in listed}
-        spans, terms, self._rows, self._metadata = (
-            [stored[column] for stored in self._stored.values()] for column in range(4)
+
+        def read(each: Listed) -> tuple[bytes, bytes, bytes, bytes, str]:
+            # A name is not stored with the terms, since a renamed file keeps its features.
+            spans, terms, rows, metadata = new[each.key]
+            name = pack_name(name_of(each.id), terms) if each.is_file else b""
+            return spans, terms, name, rows, metadata
+
+        self._stored: dict[Listed, Any] = {each: known.get(each) or read(each) for each in listed}
+        spans, terms, names, self._rows, self._metadata = (
+            [stored[column] for stored in self._stored.values()] for column in range(5)
         )
         self.spans = np.frombuffer(b"".join(spans), "<i4").reshape(-1, 2)
-        self.lexicon = Lexicon(terms)
+        self.lexicon = Lexicon(terms, names)
         self.firsts = self.lexicon.owners.searchsorted(range(len(listed)))  # Their passages.
         self._vectors: np.ndarray | None = None
+        self._filters: dict[bool, Metadata] = {}
 
     def rows(self, body: Body) -> np.ndarray:
         if self._vectors is None:
             self._vectors = body.rows(b"".join(self._rows))
         return self._vectors
 
+    @cached_property
+    def file_names(self) -> FileNames:
+        return FileNames({n: each.id for n, each in enumerate(self.listed) if each.is_file})
+
     def matching(self, where: Where) -> np.ndarray:
         """Whether each document has, under every key, one of the values given."""
-        allowed = np.ones(len(self.ids), bool)
-        for key, wanted in where.items():
-            if (values := self._by_value.get(_spelt(key))) is None and self.ids:
-                known = ", ".join(sorted(self._by_value)[:20])
-                fix = f"Filter by one of: {known}." if known else "None has metadata to filter by."
-                raise UserError(f"No document has the key {key!r}. {fix}")
-            has = np.zeros_like(allowed)
-            has[[n for value in _values(wanted) for n in (values or {}).get(value, ())]] = True
-            allowed &= has
-        return allowed
-
-    @cached_property
-    def _by_value(self) -> dict[str, dict[str, list[int]]]:
-        found: dict[str, dict[str, list[int]]] = {}
-        for number, metadata in enumerate(self._metadata):
-            for key, values in json.loads(metadata).items():
-                for value in _values(values):
-                    found.setdefault(_spelt(key), {}).setdefault(value, []).append(number)
-        return found
+        if (ignore_case := isinstance(where, AnyCase)) not in self._filters:
+            self._filters[ignore_case] = Metadata(self._metadata, ignore_case)
+        return self._filters[ignore_case].matching(where)
 
 
 class Snapshot:
@@ -80,8 +71,9 @@ class Snapshot:
 
     def __init__(self, tables: Tables, before: "Snapshot | None" = None):
         self.version, self.weights = tables.get("version"), tables.get("weights") or {}
-        listed = dict(tables.run("SELECT key, id FROM documents ORDER BY key"))
-        if before and before.contents.keys == list(listed):
+        rows = tables.run("SELECT key, id, file NOTNULL FROM documents ORDER BY key")
+        listed = [*map(Listed._make, rows)]
+        if before and before.contents.listed == listed:
             self.contents: Contents = before.contents
         else:
             # Where rows are refitted, those of old documents may have changed too.
@@ -159,15 +151,3 @@ def open_body(store: Store, manifest: Manifest) -> Body:
     from lljax.index.sentence_body import SentenceBody
 
     return SentenceBody.open(pretrained, tuned, manifest["encoder"])
-
-
-def _values(value: Any) -> list[str]:
-    """2024.0 is also 2024, since pandas makes floats of a column with an empty cell."""
-    values = value if isinstance(value, list | tuple | set) else [value]
-    whole = (int(each) for each in values if isinstance(each, float) and each.is_integer())
-    return [*map(_spelt, [*values, *whole])]
-
-
-def _spelt(value: Any) -> str:
-    """A shell can only give text, so the number 2024 and the text "2024" are one value."""
-    return str(value).strip().casefold()

@@ -18,7 +18,7 @@ STOP_WORDS = frozenset(  # Lucene's, which bm25s has too, and "i".
 
 _IDEOGRAPH = "[\u3400-\u9fff]"
 # Thai, Lao, Burmese, Khmer, kana, ideographs and Hangul, whose words no spaces set apart.
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 )
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -92,7 +92,7 @@ def _spaced(text: str) -> str:
         return " ".join(["", *pairs, *re.findall(_IDEOGRAPH, run[0]), ""])
 
     words = re.sub(f"{_letter()}+", lambda word: unicodedata.normalize("NFKC", word[0]), text)
-    return _UNSPACED.sub(cut, words)
+    return UNSPACED.sub(cut, words)
 
 
 @functools.cache

@@ -62,7 +62,7 @@ def make_private(folder: epath.PathLike) -> None:
     """Makes a local folder if it is missing, and closes it to other users.
 
     A folder that is already closed to the world is left alone, so its owner can open it to a group.
-    A bucket's own policy decides who may read a folder there.
+    So is one that is meant for all users. In a bucket, the bucket's own policy decides.
     """
     if not buckets.is_local(folder):
         return
@@ -70,10 +70,16 @@ def make_private(folder: epath.PathLike) -> None:
     if not path.exists():
         path.mkdir(0o700, parents=True, exist_ok=True)
     status = path.stat()
-    if status.st_mode & stat.S_IRWXO:
+    if status.st_mode & stat.S_IRWXO and not is_for_all_users(path):
         # Only its owner may change it, and some file systems have no permissions.
         with contextlib.suppress(PermissionError):
             path.chmod(stat.S_IMODE(status.st_mode) & ~(stat.S_IRWXG | stat.S_IRWXO))
+
+
+def is_for_all_users(folder: epath.PathLike) -> bool:
+    """Whether it is a local folder with the sticky bit, as the system's temporary folder is."""
+    is_there = buckets.is_local(folder) and os.path.isdir(folder)
+    return is_there and bool(os.stat(folder).st_mode & stat.S_ISVTX)
 
 
 def share(folder: Path) -> None:

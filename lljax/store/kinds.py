@@ -5,6 +5,7 @@ from etils import epath
 from lljax.errors import UserError
 from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep
 
+_NOUNS = {"index": "an index", "classifier": "a classifier", "run": "a run"}
 _PRODUCTS = {
     "index": "an index. It is for `lljax index`, `lljax serve` and `lljax mcp`.",
     "classifier": "a classifier. It is for `lljax classifier` and `lljax serve`.",
@@ -23,7 +24,7 @@ def refuse_another_kind(folder: epath.PathLike, wanted: str) -> None:
     except OSError:  # The caller's own message is left to say it.
         return
     if kind not in (None, wanted):
-        raise UserError(f"{folder} is no {wanted}, but {about}")
+        raise UserError(f"{folder} is not {_NOUNS[wanted]}, but {about}")
 
 
 def _recognised(folder: epath.Path) -> tuple[str | None, str]:

@@ -82,7 +82,7 @@ class PartStore(abc.ABC):
             refuse_another_kind(self.folder, self.kind)
             self._refuse_lost_manifest()
             raise UserError(
-                f"{self.folder} is no {self.kind}. Make one with `{self.make_command}`."
+                f"{self.folder} is not {self._a_kind}. Make one with `{self.make_command}`."
             )
         with reading(str(self._manifest)):
             manifest = json.loads(self._manifest.read_bytes())
@@ -191,7 +191,8 @@ class PartStore(abc.ABC):
         return self.part_names(self.manifest()) if self.exists() else set()
 
     def _present_parts(self) -> set[str]:
-        return {part.name for part in self._parts.glob("[!.]*")}
+        names = os.listdir(self._parts) if os.path.isdir(self._parts) else []
+        return {name for name in names if not name.startswith(".")}
 
     def _refuse_lost_manifest(self) -> None:
         # The parts are listed first, since a writer commits before it removes its mark.

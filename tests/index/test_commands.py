@@ -36,7 +36,7 @@ def test_every_command(lljax_index, tmp_path, beir, documents, query):
     assert hit.pop("score") > 0
     text, nowhere = documents(91, 92)[0]["text"], dict.fromkeys(["heading", "lines", "page"])
     named = {"id": "001", "title": "Title 1", "text": text, "passage": text, "metadata": {}}
-    assert hit == named | nowhere
+    assert hit == named | nowhere | {"start": 0}
     lljax_index("consolidate", index)
     info = json.loads(lljax_index("info", index, "--json"))
     assert (info["format_version"], info["documents"], info["consolidations"]) == (2, 71, 1)

@@ -225,7 +225,7 @@ def test_a_folder_that_is_added_again_names_what_it_has_lost(index, tmp_path, ca
 
 def test_a_trec_run_replaces_only_another(index, beir, tmp_path):
     judgements = (file := beir / "qrels" / "test.tsv").read_text()
-    with pytest.raises(UserError, match="is no TREC run"):
+    with pytest.raises(UserError, match="is not a TREC run"):
         index.evaluate(beir, trec_run=file)
     assert file.read_text() == judgements
     for ranking in ("model", "bm25"):

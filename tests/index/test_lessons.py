@@ -44,7 +44,7 @@ def real(helpdesk, tmp_path):
 @pytest.fixture
 def tiny(tiny_encoder, tmp_path):
     rows = [
-        {"id": f"d{n}", "text": "tea " * (1 + (n < 80)) + "abcdefg"[n % 7], "Year": 2000 + n // 40}
+        {"id": f"d{n}", "text": "tea " * (1 + (n < 80)) + "abcdefg"[n % 7], "year": 2000 + n // 40}
         | {"tags": ["odd", "any"] if n % 2 else "any"}
         for n in range(84)
     ]
@@ -68,8 +68,8 @@ def test_a_lesson_carries_over_to_a_paraphrase_and_no_further(real):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("code", ["XR-4410-B", "e5512"])
-def test_the_sole_holder_of_a_code_comes_first(real, code):
-    query = f"the printer shows a paper jam in tray two with {code}"
+def test_the_sole_holder_of_a_code_that_is_asked_for_comes_first(real, code):
+    query = f"the printer shows a paper jam in tray two. What does {code} mean?"
     assert first(real, query, ranking="model") == "printer"
     hits = real.search(query)
     assert hits[0].id == "parts" and hits[0].score > hits[1].score
@@ -90,7 +90,7 @@ def test_a_filter_comes_before_the_best_are_taken(tiny, ranking):
         return sorted(hit.id for hit in tiny.search("tea", 4, ranking, where=where))
 
     assert found(year="2002") == ["d80", "d81", "d82", "d83"]
-    assert found(year=[2002, 1999], tags="ODD") == ["d81", "d83"]
+    assert found(year=[2002, 1999], tags="odd") == ["d81", "d83"]
     assert found(year=1) == []
     with pytest.raises(UserError, match=r"key 'colour'\. Filter by one of: tags, year"):
         found(colour="red")
@@ -170,6 +170,7 @@ def test_the_passage_has_the_code_unless_the_title_does(tiny, tmp_path, title, h
     tiny.add(file)
     assert tiny.search(asked)[0].heading == "Errors"
     assert tiny.search(f"{asked}: E7731")[0].heading == heading
+    assert tiny.search(f"{asked} after E7731")[0].heading == "Errors"
 
 
 def test_only_a_closing_mark_is_ignored(tiny):

@@ -122,7 +122,7 @@ def test_one_note_that_cannot_be_stored_is_named_and_the_rest_go_in(tiny_encoder
     added = Index.build([], "added", model=tiny_encoder)
     assert added.add("work") == {"added": 4, "replaced": 0}
     assert notes(built) == notes(added) == WORK
-    assert ["bad.md" in each for each in caplog.messages] == [True, True]
+    assert sum("bad.md" in each for each in caplog.messages) == 2
     with pytest.raises(UserError, match=r"bad\.md"):
         added.add("work/bad.md")
 

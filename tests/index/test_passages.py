@@ -2,14 +2,18 @@
 
 import itertools
 import random
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from lljax import Index
 from lljax.data import Document, Layout
 from lljax.data.notes import read_file
 from lljax.index import passages
-from lljax.index.lexicon import Lexicon, Words, is_code, pack_terms
+from lljax.index.lexicon import Lexicon, Words, pack_terms
+from lljax.index.rare_words import is_code
 from lljax.retrieval.bm25 import Bm25
 from lljax.retrieval.terms import terms_of
 
@@ -78,3 +82,63 @@ def test_the_signals_of_words_are_those_of_plain_python(seed):
 def test_what_counts_as_a_code():
     assert all(map(is_code, ["E42", "0x8007", "ECONNRESET", "max_count", "maxCount", "ab-12-x"]))
     assert not any(map(is_code, ["water", "Paris", "12", "USA"]))
+
+
+def lines_run(function):
+    """How many lines of the index's code a call runs."""
+    count, package = itertools.count(), str(Path(passages.__file__).parent)
+
+    def trace(frame, *_):
+        if not frame.f_code.co_filename.startswith(package):
+            return None
+        next(count)
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function()
+    finally:
+        sys.settrace(earlier)
+    return next(count)
+
+
+def test_the_work_for_a_document_grows_as_its_headings_do(tmp_path, tiny_encoder):
+    def work(count):
+        (file := tmp_path / f"{count}.md").write_text(
+            "".join(f"## a{n}\nb\n" for n in range(count))
+        )
+        folder = tmp_path / str(count)
+        return lines_run(lambda: Index.build(file, folder, model=tiny_encoder).search("a7 b"))
+
+    assert work(400) < 11 * work(40)
+
+
+def test_the_work_for_a_document_grows_as_its_pages_do():
+    comparisons = itertools.count()
+
+    class Offset(int):
+        __hash__ = int.__hash__
+
+        def __eq__(self, other):
+            next(comparisons)
+            return int(self) == int(other)
+
+    layout = Layout(pages=[*map(Offset, range(0, 1000, 2))])
+    assert len(passages.split(Document("a", "", "a\n" * 500, layout=layout), [], 9)) == 500
+    assert next(comparisons) < 10 * 500
+
+
+def test_a_long_title_or_heading_is_not_repeated_whole_for_each_passage():
+    layout = Layout(headings=[(0, 1, "h" * 50_000)])
+    document = Document("a", "t" * 50_000, "word " * 1000, layout=layout)
+    texts = [*passages.all_in_context(document, passages.split(document, range(5000), 50))]
+    assert len(texts) >= 100 and max(map(len, texts)) < 1300
+
+
+def test_a_hit_says_where_its_passage_starts(tmp_path, tiny_encoder):
+    text = "# Tea\n## Green\nSteep.\n## Oolong\né\n## Black\nBoil it.\n"
+    (file := tmp_path / "tea.md").write_text(text, "utf-8")
+    index = Index.build(file, tmp_path / "index", model=tiny_encoder)
+    (hit,) = index.search("boil", ranking="bm25")
+    assert "Boil" in hit.passage and hit.start == text.rindex(hit.passage)

@@ -128,7 +128,7 @@ def test_an_interrupted_build_resumes_to_the_same_index(build, index, tmp_path, 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("lljax.index.building.write_params", interrupt)
         build(tmp_path / "new")
-    with pytest.raises(UserError, match="is no index"):
+    with pytest.raises(UserError, match="is not an index"):
         Index(tmp_path / "new")
     assert any((tmp_path / "new" / "index.work").iterdir())
     monkeypatch.setattr("lljax.training.run.run_fit", lambda *_: pytest.fail("It trains again."))

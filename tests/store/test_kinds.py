@@ -20,16 +20,16 @@ _FILES = {
 @pytest.mark.parametrize(
     ("command", "parts"),
     [
-        ("index search intents tea", ["no index, but a classifier", "`lljax classifier`"]),
-        ("index teach intents tea a", ["no index, but a classifier"]),
-        ("index search one tea", ["no index, but a run", "`lljax predict`"]),
-        ("classifier info notes", ["no classifier, but an index", "`lljax index`"]),
-        ("classifier predict one a.txt", ["no classifier, but a run", "`lljax predict`"]),
-        ("predict intents a.txt", ["no run, but a classifier"]),
-        ("predict sweep a.txt", ["no run, but a sweep.", "sweep/er/seed_0"]),
-        ("predict sweep/er a.txt", ["no run, but a sweep's variant", "sweep/er/seed_0"]),
+        ("index search intents tea", ["not an index, but a classifier", "`lljax classifier`"]),
+        ("index teach intents tea a", ["not an index, but a classifier"]),
+        ("index search one tea", ["not an index, but a run", "`lljax predict`"]),
+        ("classifier info notes", ["not a classifier, but an index", "`lljax index`"]),
+        ("classifier predict one a.txt", ["not a classifier, but a run", "`lljax predict`"]),
+        ("predict intents a.txt", ["not a run, but a classifier"]),
+        ("predict sweep a.txt", ["not a run, but a sweep.", "sweep/er/seed_0"]),
+        ("predict sweep/er a.txt", ["not a run, but a sweep's variant", "sweep/er/seed_0"]),
         ("predict one a.txt", ["has finished no phase"]),
-        ("classifier info site", ["is no classifier. Make one"]),
+        ("classifier info site", ["is not a classifier. Make one"]),
     ],
 )
 def test_the_message_says_what_it_is_and_is_for(tmp_path, monkeypatch, capsys, command, parts):

@@ -84,5 +84,5 @@ def test_a_link_does_not_let_a_report_replace_a_runs_results(tmp_path, name, to)
 
 
 def test_a_folder_is_refused_as_a_trec_run_before_any_search(tmp_path):
-    with pytest.raises(UserError, match="is no TREC run"):
+    with pytest.raises(UserError, match="is not a TREC run"):
         check_trec_run(tmp_path)

@@ -1,0 +1,36 @@
+"""Finding a file by its name."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from lljax.data.readers import KINDS
+from lljax.retrieval.terms import terms_of
+
+_NAMED_BY_FOLDER = ("index", "_index", "readme")
+_ENDING = re.compile(rf"(?:{'|'.join(map(re.escape, KINDS))})(?:\.gz)?$", re.IGNORECASE)
+
+
+def name_of(id_: str) -> str:
+    """Returns a file's name without its ending. An index page or a README has its folder's too."""
+    path = PurePosixPath(_ENDING.sub("", id_))
+    return f"{path.parent.name} {path.name}" if path.name.lower() in _NAMED_BY_FOLDER else path.name
+
+
+class FileNames:
+    """The files of an index, given the id of each by its number."""
+
+    def __init__(self, ids: Mapping[int, str]):
+        self._numbers: dict[tuple[str, ...], list[int]] = {}
+        for number, id_ in ids.items():
+            self._numbers.setdefault(_terms(name_of(id_)), []).append(number)
+
+    def named(self, query: str) -> list[int]:
+        """Returns the files whose name is all that the query says, with or without its ending."""
+        terms = _terms(_ENDING.sub("", query.strip()))
+        return self._numbers.get(terms, []) if terms else []
+
+
+def _terms(name: str) -> tuple[str, ...]:
+    stems, signs, _ = terms_of(name.replace("_", " "))
+    return (*stems, *signs)
