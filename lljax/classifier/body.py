@@ -79,9 +79,9 @@ class Body:
         if about["model"] is None:
             return lambda vectors, _: vectors
         if "prompt" in about:
-            from lljax.models.sentence import load_sentence_encoder
+            from lljax.models.sentence import read_sentence_encoder
 
-            encoder = load_sentence_encoder(model)
+            encoder = read_sentence_encoder(self.folder)
             return lambda texts, exactly: encoder.encode(texts, about["prompt"], exactly)
         require(
             model is not None,
@@ -105,7 +105,7 @@ def _copy(name: str, kind: str, folder: Path) -> Manifest:
             "name one in the layout of sentence-transformers.",
         )
         (encoder := load_sentence_encoder(name)).copy_to(folder)
-        return {"prompt": encoder.query_prompt}
+        return {"prompt": encoder.default_prompt}
     from lljax.models.backbone import data_kind
 
     require(data_kind(name) == "images", f"The examples are images, and {name} reads text.")

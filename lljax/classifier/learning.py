@@ -63,7 +63,7 @@ def learn(
     with database.transaction() as tables:
         before, history = tables.classes(), History(tables)
         held = {hash_: tables.classes_of(hash_) for hash_ in given}
-        wanted, renamed, kept = given, [], 0
+        wanted, renamed, kept = given, list[tuple[Any, Any]](), 0
         if not overwrite:
             wanted, renamed = _follow_renames(given, before, history)
             # A batch of nothing but changes is no old file: its author means every row.
@@ -107,7 +107,7 @@ def _follow_renames(
     """The batch with each renamed label replaced, and the pairs of old and new label."""
     labels = {key: label for own in batch.values() for key, label in own.items()}
     found = {old: history.renamed_to(old) for old in labels if old not in classes}
-    moves = {old: (new, classes[new].label) for old, new in found.items() if new in classes}
+    moves = {old: (new, classes[new].label) for old, new in found.items() if new and new in classes}
     moved = {
         hash_: dict(moves.get(key, (key, label)) for key, label in own.items())
         for hash_, own in batch.items()

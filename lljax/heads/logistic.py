@@ -15,6 +15,8 @@ MOST_EXAMPLES, MOST_CLASSES = 30_000, 2000
 
 _PENALTIES = (0.05, 0.5, 0.005)  # On features of unit variance in all. The first is the default.
 _MARGIN = 4.0  # A class of n examples must win them by this over √n: they understate its spread.
+_FEW = 5  # A class of no more examples gets the margin of this many, and yields to larger classes.
+_GUARDED, _CLEARANCE = 0.98, 2.5  # A share of a larger class, and its lead in logits.
 _FOLDS, _ENOUGH_HELD_OUT, _FEWEST_HELD_OUT = 5, 1000, 5
 _LARGE = 200_000  # Examples times classes. Past it, there is one penalty, and fewer iterations.
 _BLOCK = 2048  # The most examples that one thread takes at a time.
@@ -71,22 +73,62 @@ def _fit(features: np.ndarray, labels: np.ndarray, pool: Executor) -> Head:
     # Each class counts as much as any other, unless its few examples would decide alone.
     shares = 1 / np.maximum(np.bincount(labels[trials]), 3)[labels[trials]]
     shares *= shares.sum() / np.square(shares).sum()
-    tried = []
-    for penalty in _PENALTIES[: 1 if is_large else None]:
+    tried, penalties = [], _PENALTIES[: 1 if is_large else None]
+    if small := [n for n, count in enumerate(counts) if _outnumbering(counts, count).any()]:
+        # A strong penalty cannot fit a few examples amid another class but by taking all of it.
+        penalties = tuple(each for each in penalties if each <= _PENALTIES[0])
+    for penalty in penalties:
         solutions = [regression.solve(~own, penalty, 15 if is_large else 25) for own in held]
         linear = zip(held, map(regression.linear, solutions), strict=True)
         logits = np.concatenate([features[own] @ weights + bias for own, (weights, bias) in linear])
         loss, sharpness = _calibrated(logits, labels[trials], shares)
-        tried.append((loss - 2 * (penalty == _PENALTIES[0]), sharpness, penalty, solutions[0]))
-    _, sharpness, penalty, start = min(tried, key=lambda each: each[0])
+        loss -= 2 * (penalty == _PENALTIES[0])
+        tried.append((loss, sharpness, penalty, solutions[0], sharpness * logits))
+    _, sharpness, penalty, start, logits = min(tried, key=lambda each: each[0])
     solution = regression.solve(folds < _FOLDS, penalty, 12 if is_large else 100, start)
     weights, bias = regression.linear(sharpness * solution)
+    handicaps = np.zeros_like(bias)
+    for label in small:
+        own_logits = features[labels == label] @ weights + bias
+        handicaps[label] = _handicap(label, own_logits, logits, labels[trials], counts)
+    bias -= handicaps
     remoteness = []
     for own in held:  # A fold may have one example of each class, and so no spread of its own.
         rest = _with_classes(features[~own], labels[~own], weights, bias, spread)
         remoteness.append(rest.remoteness(features[own]))
     limit = _limit(np.concatenate(remoteness), shares)
     return _with_classes(features, labels, weights, bias, spread)._replace(limit=limit)
+
+
+def _outnumbering(counts: np.ndarray, count: int) -> np.ndarray:
+    """Which classes a class of `count` examples must yield to."""
+    return (counts >= max(2 * count, 4)) & (count <= _FEW)
+
+
+def _handicap(
+    label: int, own: np.ndarray, held_out: np.ndarray, truth: np.ndarray, counts: np.ndarray
+) -> float:
+    """How far to lower a small class's logit, so that it leaves larger classes their answers.
+
+    A few examples say little about where their class ends. If they lie within a larger class, equal
+    priors would hand them half of it. The small class is lowered until nearly all of each larger
+    class's held-out examples clear it, but not so far that it loses its own examples.
+
+    Args:
+        label: The small class.
+        own: The logits of its examples.
+        held_out, truth: The logits of held-out examples, and their classes.
+        counts: Each class's number of examples.
+    """
+
+    def lead(logits: np.ndarray) -> np.ndarray:
+        return logits[:, label] - np.delete(logits, label, 1).max(1)
+
+    leads = lead(held_out)
+    at_risk = np.unique(truth[leads > -_CLEARANCE])
+    larger = at_risk[_outnumbering(counts, counts[label])[at_risk]]
+    needed = [np.quantile(leads[truth == each], _GUARDED) + _CLEARANCE for each in larger]
+    return max(0.0, min(max(needed, default=0.0), lead(own).min() - 0.5))
 
 
 @dataclass(frozen=True)
@@ -111,7 +153,7 @@ class _Regression:
     ) -> np.ndarray:
         x, labels = self.x[rows], self.labels[rows]
         counts = np.bincount(labels)
-        offsets = (np.log(counts) - _MARGIN / np.sqrt(counts)).astype(np.float32)
+        offsets = (np.log(counts) - _MARGIN / np.sqrt(counts.clip(_FEW))).astype(np.float32)
         # The blocks depend on the examples alone, so the number of threads changes no bit.
         count = -(-len(labels) // _BLOCK)
         blocks = np.array_split(x, count), np.array_split(labels, count)

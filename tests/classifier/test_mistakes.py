@@ -1,5 +1,6 @@
 """Labels and inputs that are probably mistakes, and photos whose tags are."""
 
+import csv
 import json
 import struct
 from collections import Counter
@@ -133,3 +134,25 @@ def test_a_sound_photo_is_turned_as_pillow_turns_it(tmp_path, suffix, orientatio
     with Image.open(file) as stored:
         upright = ImageOps.exif_transpose(stored).resize((8, 8), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(images.read_image(file, 8), upright)
+
+
+@pytest.mark.parametrize("is_stray", [True, False], ids=["of an old intent", "of a new intent"])
+def test_one_example_under_a_new_label_leaves_the_old_classes_their_answers(shared_data, is_stray):
+    def by_intent(split):
+        texts = {}
+        with (shared_data / "text/clinc150" / f"{split}.csv").open(encoding="utf-8") as file:
+            for row in csv.DictReader(file):
+                texts.setdefault(row["label"], []).append(row["text"])
+        return texts
+
+    def right(intents):
+        return sum((classifier.predict(dev[each]) == each).sum() for each in intents)
+
+    train, dev = by_intent("train"), by_intent("dev")
+    *old, new = sorted(train)[::21][:7]
+    classifier = Classifier().fit([t for each in old for t in train[each][:14]], np.repeat(old, 14))
+    before = right(old)
+    learnt = classifier.learn([text := train[old[0] if is_stray else new][20]], [new])
+    assert right(old) >= before - 2 and classifier.predict([text]) == [new]
+    assert learnt.alike == ([(new, old[0])] if is_stray else [])
+    assert is_stray or right([new]) >= 15
