@@ -9,6 +9,8 @@ import contextlib
 import http.client
 import itertools
 import json
+import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -25,6 +27,7 @@ from lljax import process
 from lljax.data import ApiDocs
 
 CLIENTS, WRITERS_PAUSE = 8, 0.5
+TOKEN = secrets.token_urlsafe()
 
 
 def until(seconds, function, items):
@@ -41,7 +44,7 @@ def client(address):
     connection = http.client.HTTPConnection(address)
 
     def ask(path, body=None):
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {TOKEN}"}
         connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
         (response := connection.getresponse()).read()
         return response.status == 200
@@ -70,7 +73,8 @@ def write(address, seconds):
 @contextlib.contextmanager
 def served(folder):
     command = [Path(sys.executable).with_name("lljax"), "serve", folder, "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    variables = os.environ | {"LLJAX_TOKEN": TOKEN}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as server:
         try:
             yield server.stdout.readline().split("http://")[1].strip()
         finally:

@@ -14,7 +14,7 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
     web = commands.command(subparsers, "serve", _serve, about)
     web.add_argument("folder", metavar="FOLDER", help="the index or the classifier")
     web.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
-    about = "default: 127.0.0.1; any that others can reach needs a token in LLJAX_TOKEN"
+    about = "default: 127.0.0.1; 0.0.0.0 lets other machines connect, if they have the token"
     web.add_argument("--host", default="127.0.0.1", help=about)
     about = "keep an index in step with the folders that it was synced with, or with this one"
     web.add_argument("--watch", nargs="?", const=True, default=False, metavar="FILES", help=about)

@@ -13,7 +13,7 @@ import lljax
 from lljax.classifier import Classifier
 from lljax.errors import TransientError, UserError, harmless
 from lljax.index import Index
-from lljax.serve import classifier_routes, index_routes
+from lljax.serve import classifier_routes, index_routes, parameters
 from lljax.serve.limits import MOST_BYTES
 from lljax.serve.workers import MOST_READS, MOST_WRITES, Worker
 
@@ -32,7 +32,8 @@ def make_app(served: Index | Classifier, name: str, read_only: bool) -> FastAPI:
         if read_only:
             raise HTTPException(403, "This server is read-only.")
 
-    reads, writes = APIRouter(), APIRouter(dependencies=[Depends(check_writable)])
+    reads = APIRouter(dependencies=[Depends(parameters.check)])
+    writes = APIRouter(dependencies=[Depends(check_writable), Depends(parameters.check)])
     reader, writer = Worker(MOST_READS), Worker(MOST_WRITES)
     if isinstance(served, Index):
         index_routes.add_routes(served, reads, writes, reader, writer)
@@ -44,7 +45,7 @@ def make_app(served: Index | Classifier, name: str, read_only: bool) -> FastAPI:
         """What is served, and what it holds."""
         return await reader.call(served.info) | {"kind": kind, "name": name, "read_only": read_only}
 
-    @reads.get("/", include_in_schema=False)
+    @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(_PAGE / "page.html")
 

@@ -6,19 +6,39 @@ from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 
 import lljax
 from lljax.errors import TransientError, UserError
 from lljax.index import Index
+from lljax.serve import parameters
 from lljax.serve.index_routes import document_of, without_text
 from lljax.serve.limits import K, Text
 
 _CHARACTERS = 20_000
 
 
+class _StrictServer(MCPServer):
+    """Refuses unknown arguments. The SDK drops them, so a misspelt filter would filter nothing."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema = tool.input_schema | {"additionalProperties": False}
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+        if name in known and (fault := parameters.unknown(arguments, known[name])):
+            raise ToolError(fault)
+        return await super().call_tool(name, arguments, context)
+
+
 def serve(folder: str, read_only: bool) -> None:
-    index, server = Index(folder), MCPServer("lljax", version=lljax.__version__, log_level="ERROR")
+    index, server = (
+        Index(folder),
+        _StrictServer("lljax", version=lljax.__version__, log_level="ERROR"),
+    )
     reading = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
     @server.tool(annotations=reading)

@@ -8,6 +8,7 @@ from PIL import Image
 from pydantic import Base64Bytes, Field
 
 from lljax.classifier import Classifier
+from lljax.data.tasks.pixels import open_image
 from lljax.errors import UserError, require
 from lljax.serve.limits import MOST_IMAGES, MOST_ITEMS, Body, K, Text
 from lljax.serve.workers import Worker
@@ -30,7 +31,7 @@ class Inputs(Body):
         if self.images is None:
             return given[0]
         try:
-            images = [Image.open(io.BytesIO(each), formats=_FORMATS) for each in self.images]
+            images = [open_image(io.BytesIO(each), _FORMATS) for each in self.images]
         except (OSError, ValueError, Image.DecompressionBombError):
             raise UserError(f"An image is too large, or none of {', '.join(_FORMATS)}.") from None
         pixels = sum(image.width * image.height for image in images)

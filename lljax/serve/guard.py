@@ -30,7 +30,7 @@ class Guard:
 
     app: ASGIApp
     is_loopback: bool
-    token: str | None
+    token: str
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -47,11 +47,16 @@ class Guard:
             return JSONResponse({"detail": "The Host must be localhost or its address."}, 403)
         if path == "/" or path.startswith("/page/"):  # These files hold no data.
             return None
+        # A browser's own word that the page is ours holds even where a proxy has changed the Host.
+        site = headers.get("sec-fetch-site", "none")
         is_own = headers.get("origin") in (None, f"http://{host}", f"https://{host}")
-        if not is_own or headers.get("sec-fetch-site") not in (None, "none", "same-origin"):
+        if not (site == "same-origin" or (site == "none" and is_own)):
             return JSONResponse({"detail": "Requests from another Origin are refused."}, 403)
         given = headers.get("authorization", "").encode("latin-1")
-        if self.token and not hmac.compare_digest(given, f"Bearer {self.token}".encode()):
-            detail = "Give the server's token, as Authorization: Bearer TOKEN."
+        if not hmac.compare_digest(given, f"Bearer {self.token}".encode()):
+            detail = (
+                f"{'That token is wrong' if given else 'There is no token'}. Give the server's, "
+                "as Authorization: Bearer TOKEN. `lljax serve` printed where to find it."
+            )
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         return None

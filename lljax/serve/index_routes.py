@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from lljax.index import Hit, Index
-from lljax.index.state import conditions
+from lljax.index.filters import conditions
 from lljax.serve.limits import MOST_ITEMS, Body, K, Text
 from lljax.serve.workers import Worker
 
@@ -64,10 +64,12 @@ def add_routes(
         k: K = 10,
         ranking: Ranking = "hybrid",
         where: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
+        ignore_case: Annotated[bool, Query(description="In `where`.")] = False,
         rerank: bool = False,
     ) -> JSONResponse:
         """The best documents, each with its best passage."""
-        how = {"k": k, "ranking": ranking, "where": conditions(where or ()), "rerank": rerank}
+        filters = conditions(where or (), ignore_case)
+        how = {"k": k, "ranking": ranking, "where": filters, "rerank": rerank}
         (hits,) = await reader.batched(index.search_many, [q], **how)
         return JSONResponse([*map(without_text, hits)])
 

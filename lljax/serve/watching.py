@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from lljax.index import Index, syncing
 
 logger = logging.getLogger(__name__)
 
-_PAUSE = 2.0  # In seconds.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0  # In seconds.
 
 
 def folders_of(index: Index, watch: str | bool) -> list[str]:
@@ -33,10 +34,12 @@ def watch(index: Index, folders: Sequence[str]) -> None:
     for name in ("lljax", "lljax.index.records"):  # They tell of files that were not read.
         logging.getLogger(name).addFilter(is_news)
     faults: dict[str, str] = {}
+    # Looking may take about a tenth of a core. Processor time leaves out any wait for the lock, and
+    # the least of the last few rounds leaves out those that loaded a model or read a large file.
+    costs = deque([0.0], maxlen=5)
     while True:
-        pause = _PAUSE
+        start = time.thread_time()
         for folder in folders:
-            start = time.monotonic()
             try:
                 done = index.sync(folder)
             except Exception as error:  # The folder may come back, or the disk recover.
@@ -48,6 +51,5 @@ def watch(index: Index, folders: Sequence[str]) -> None:
             faults.pop(folder, None)
             if done.added or done.changed or done.renamed or done.deleted:
                 logger.info("%s: %s.", folder, done.summary())
-            else:
-                pause = max(pause, 10 * (time.monotonic() - start))
-        time.sleep(pause)
+        costs.append(time.thread_time() - start)
+        time.sleep(min(max(10 * min(costs), _SHORTEST_PAUSE), _LONGEST_PAUSE))

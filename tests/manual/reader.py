@@ -51,7 +51,9 @@ class Reader:
         assert "gs://" not in command, "Write a bucket as gs://BUCKET."
         if check := unrun.check_for(command, unrun.COMMANDS):
             return check(self._words(command))
-        if not re.match(r"(lljax|python|make|cd|export|curl) ", command):
+        if command.startswith("curl "):
+            return self._curl(command)
+        if not re.match(r"(lljax|python|make|cd|export) ", command):
             return self._shell(command)
         command, _, file = command.partition(" > ")
         with contextlib.ExitStack() as stack:
@@ -69,8 +71,6 @@ class Reader:
                 self._patch.setenv(*setting.split("=", 1))
             case ["make", "demo"]:
                 self.type(unrun.recipe(words).strip().removeprefix(".venv/bin/"))
-            case ["curl", *rest]:
-                self._curl(rest)
             case ["lljax", "serve", *rest]:
                 self._serve(rest)
             case ["lljax", *rest]:
@@ -126,17 +126,19 @@ class Reader:
             self._server.kill()
         words = [word.replace("0.0.0.0", "127.0.0.1") for word in words]
         command = "from lljax.cli import main; main()", "serve", *words, "--port=0"
-        self._server = server = self._start_python("-c", *command)
+        self._server = server = self._start_python("-c", *command, HOME=os.getcwd())
         deadline = time.monotonic() + 120
         while not (found := re.search(r"(http://\S+)\n", server.output())):
             assert server.poll() is None and time.monotonic() < deadline, server.output()
             time.sleep(0.05)
         self._address = found[1]
 
-    def _curl(self, words):
-        assert self._address and any(map(ADDRESS.match, words)), "Ask the page's own server."
-        words = [ADDRESS.sub(self._address, word) for word in words]
-        self._shell(shlex.join([shutil.which("curl"), "-fsS", "--noproxy", "*", *words]))
+    def _curl(self, command):
+        """The working folder is the server's home, where it keeps its token."""
+        assert self._address and ADDRESS.search(command), "Ask the page's own server."
+        rest = ADDRESS.sub(self._address, command.removeprefix("curl "))
+        rest = rest.replace("~/.lljax/8000.", f".lljax/{self._address.split(':')[-1]}.")
+        self._shell(f"{shlex.quote(shutil.which('curl'))} -fsS --noproxy '*' {rest}")
 
     def _python(self, code):
         if check := unrun.check_for(code, unrun.PYTHON):

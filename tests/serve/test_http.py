@@ -1,4 +1,4 @@
-"""The real server, in a process of its own."""
+"""The real server, asked over HTTP."""
 
 import asyncio
 import threading
@@ -13,8 +13,6 @@ from lljax import Classifier, Index
 from lljax.cli import main
 from lljax.serve.limits import MOST_BYTES
 from lljax.serve.workers import Worker
-
-TOKEN = "a-token-of-enough-letters"
 
 
 def ids(server, query, **more):
@@ -51,8 +49,8 @@ def test_an_index_does_over_http_what_it_does_in_python(serve, index, wait_for):
     assert sorted(local.ids) == ["a/b?c", "m.txt", "tea.md"] and len(local.lessons()) == 2
 
 
-def test_refusals(serve, index):
-    server, lesson = serve(index), {"query": "a", "id": "tea.md"}
+def test_refusals(serve_here, index):
+    server, lesson = serve_here(Index(index)), {"query": "a", "id": "tea.md"}
     for headers in (
         {"Host": "example.org"},
         {"Host": "localhost.example.org"},
@@ -60,6 +58,7 @@ def test_refusals(serve, index):
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
         {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
     ):
         assert server.get("/search?q=tea", headers=headers).status_code == 403
         assert server.post("/teach", lesson, headers=headers).status_code == 403
@@ -81,27 +80,67 @@ def test_refusals(serve, index):
         assert response.status_code == status and message in response.json()["detail"]
     assert Index(index).lessons() == [] and len(Index(index)) == 3
     assert server.post("/teach", lesson, headers={"Origin": server.url}).ok
+    behind_a_proxy = {"Origin": "https://example.org", "Sec-Fetch-Site": "same-origin"}
+    assert server.post("/teach", lesson, headers=behind_a_proxy).ok
 
 
-def test_a_token_and_read_only(serve, index):
-    server = serve(index, "--read-only", LLJAX_TOKEN=TOKEN)
-    for path in ("/search?q=tea", "/info", "/openapi.json", f"/lessons?token={TOKEN}"):
-        assert server.get(path).status_code == 401
-        assert server.get(path, headers={"Authorization": f"Bearer {TOKEN}é"}).status_code == 401
-        assert server.get(path, headers=(right := {"Authorization": f"Bearer {TOKEN}"})).ok
-    assert server.post("/remove", {"ids": ["tea.md"]}, headers=right).status_code == 403
-    assert len(Index(index)) == 3 and TOKEN not in server.process.output()
+def test_a_parameter_that_would_be_ignored_is_refused(serve_here, index, classifier):
+    server, labels = serve_here(Index(index)), serve_here(Classifier(classifier))
+    queries, lesson = {"queries": ["tea"]}, {"query": "a", "id": "tea.md"}
+    kind = {"Content-Type": "application/json"}
+    twice = '{"queries": ["tea"], "where": {"year": 2024}, "where": null}'
+    twice_within = '{"queries": ["tea"], "where": {"year": 1, "year": 2024}}'
+    for response, message in (
+        (server.get("/search?q=tea&filter=year=2024"), "no parameter 'filter'. It takes q, k,"),
+        (server.get("/search?q=tea&where[year]=2024"), "no parameter 'where[year]'"),
+        (server.get("/search?q=tea&Where=year=2024"), "no parameter 'Where'"),
+        (server.get("/search?q=tea&q=rye"), "'q' is given 2 times"),
+        (server.get("/search?q=tea", json={"where": {"year": 2024}}), "takes no body"),
+        (server.get("/document?id=tea.md&id=rye.md"), "'id' is given 2 times"),
+        (server.get("/document?id=tea.md&where=year=1"), "no parameter 'where'"),
+        (server.get("/lessons?id=tea.md"), "It takes none"),
+        (server.get("/info?k=1"), "It takes none"),
+        (server.post("/search?where=year=2024", queries), "'where' in the JSON body"),
+        (server.post("/search", data=twice, headers=kind), "'where' is given 2 times"),
+        (server.post("/search", data=twice_within, headers=kind), "'year' is given 2 times"),
+        (server.post("/teach?id=rye.md", lesson), "'id' in the JSON body"),
+        (server.post("/consolidate", {"steps": 1}), "takes no body"),
+        (labels.post("/predict?k=1", {"texts": ["a"]}), "'k' in the JSON body"),
+        (labels.post("/forget?dry_run=1", {"labels": ["first"]}), "'dry_run' in the JSON body"),
+    ):
+        assert response.status_code == 422 and message in response.json()["detail"]
+    assert Index(index).lessons() == [] and "first" in Classifier(classifier).info()["classes"]
+    assert ids(server, "rye", where=["year=1", "year=2024"]) == ["tea.md"]
+    assert server.get("/search?q=tea&where=").status_code == 400
 
 
-@pytest.mark.parametrize(("token", "message"), [(None, "needs a token"), ("", "16 or more")])
-def test_an_open_address_is_not_bound_without_a_token(index, monkeypatch, capsys, token, message):
-    monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("It listens."))
-    monkeypatch.delenv("LLJAX_TOKEN", raising=False)
-    if token is not None:
-        monkeypatch.setenv("LLJAX_TOKEN", token)
+def test_a_filter_in_an_address_is_exact(serve_here, index):
+    Index(index).add([{"id": user, "text": "tea", "user": user} for user in ("aB3x", "Ab3X")])
+    server = serve_here(Index(index))
+    assert ids(server, "tea", where="user=aB3x") == ["aB3x"]
+    assert sorted(ids(server, "tea", where="user=aB3x", ignore_case=True)) == ["Ab3X", "aB3x"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("new", "does not exist"), ("empty", "is empty"), ("notes", "not an index or a classifier")],
+)
+def test_a_folder_with_nothing_to_serve(name, cause, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "tea.md").write_text("Steep it.")
     with pytest.raises(SystemExit, match="2"):
-        main(["serve", str(index), "--host=0.0.0.0"])
-    assert message in capsys.readouterr().err
+        main(["serve", str(tmp_path / name), "--port=0"])
+    message = capsys.readouterr().err
+    assert all(each in message for each in (cause, "lljax index sync", "lljax classifier learn"))
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_classifier_that_lost_its_manifest_is_not_taken_for_an_index(classifier, capsys):
+    (classifier / "classifier.json").unlink()
+    with pytest.raises(SystemExit, match="2"):
+        main(["serve", str(classifier), "--port=0"])
+    assert "classifier.json is missing" in capsys.readouterr().err
 
 
 def test_a_watched_folder_is_followed_and_may_go_away(serve, index, tmp_path, wait_for):

@@ -40,6 +40,15 @@ def test_search_get_and_teach(index):
         assert failed.is_error and "no document with the id" in failed.content[0].text
         failed = await client.call_tool("search", {"query": "steep", "where": {"yaer": 2024}})
         assert failed.is_error and "one of: year" in failed.content[0].text
+        for tool, arguments in (
+            ("search", {"query": "steep", "filter": {"year": 2024}}),
+            ("get", {"id": "long", "offset": 5}),
+            ("teach", {"query": "bake", "id": "long", "undo": True}),
+        ):
+            failed = await client.call_tool(tool, arguments)
+            assert failed.is_error and f"parameter {[*arguments][-1]!r}" in failed.content[0].text
+        for tool in (await client.list_tools()).tools:
+            assert tool.input_schema["additionalProperties"] is False
 
     talk(conversation, index)
     assert len(Index(index).lessons()) == 1

@@ -1,7 +1,7 @@
-import { $, ask, button, count, doing, element, onSubmit } from "./common.js";
+import { $, ask, button, count, doing, element, onSubmit, quoted, save, say } from "./common.js";
 
 let info;
-let input; // That of the labels on show.
+let current; // The input on show. Labels are offered only once it has been classified.
 
 export async function start(first) {
   info = first;
@@ -10,7 +10,7 @@ export async function start(first) {
   $("classify").hidden = false;
   $(info.reads === "text" ? "dropping" : "typing").hidden = true;
   $(info.reads === "text" ? "text" : "image").focus();
-  onSubmit("classify", () => doing("Classifying…", (isStale) => classify({ texts: [$("text").value] }, isStale)));
+  onSubmit("classify", classifyText);
   onSubmit("correct", () => learn($("label").value));
   $("text").onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -30,25 +30,52 @@ export async function start(first) {
 }
 
 function clear() {
+  current = null;
   $("results").replaceChildren();
   $("correct").hidden = true;
+  say("");
+}
+
+// `read` gives the input as a request holds it.
+function classify(name, read) {
+  clear();
+  const own = (current = { name });
+  doing("Classifying…", async () => {
+    try {
+      own.input = await read(own);
+      return await show(own);
+    } catch (error) {
+      if (own === current) throw error;
+    }
+  });
+}
+
+function classifyText() {
+  const text = $("text").value;
+  if (text.trim()) return classify(quoted(text), () => ({ texts: [text] }));
+  clear();
+  doing("", () => Promise.reject(new Error("The text is blank. Type some words.")));
 }
 
 const choose = (file) =>
   file &&
-  doing("Classifying…", async (isStale) => {
+  classify(file.name, async (own) => {
+    $("preview").hidden = true;
     const reader = new FileReader();
-    await new Promise((onload, onerror) => Object.assign(reader, { onload, onerror }).readAsDataURL(file));
-    Object.assign($("preview"), { src: reader.result, hidden: false });
-    return classify({ images: [reader.result.split(",").pop()] }, isStale);
+    await new Promise((onload, fail) => {
+      const onerror = () => fail(new Error(`${file.name} cannot be read.`));
+      Object.assign(reader, { onload, onerror }).readAsDataURL(file);
+    });
+    if (own === current) Object.assign($("preview"), { src: reader.result, hidden: false });
+    return { images: [reader.result.split(",").pop()] };
   });
 
-async function classify(given, isStale) {
-  clear();
+// Shows an input's best labels, unless another input has taken its place.
+async function show(own) {
   await refresh();
-  const [answer] = info.examples ? await ask("predict", { ...given, k: 5 }) : [{ label: null, top: [] }];
-  if (isStale()) return;
-  input = given;
+  if (own !== current) return;
+  const [answer] = info.examples ? await ask("predict", { ...own.input, k: 5 }) : [{ label: null, top: [] }];
+  if (own !== current) return;
   $("results").replaceChildren(...answer.top.map(row));
   $("correct").hidden = info.read_only;
   return answer.label === null ? "None of these: it is like no class." : `Best label: ${answer.label}`;
@@ -64,14 +91,26 @@ const row = ({ label, probability }) =>
     !info.read_only && button("This is right", () => learn(label)),
   );
 
-const learn = (label) =>
-  doing("Learning…", async (isStale) => {
-    const done = await ask("learn", { ...input, labels: [label] });
-    await classify(input, isStale);
-    $("label").value = "";
-    $(info.reads === "text" ? "text" : "image").focus();
-    return `Learnt as ${label}${done.new_classes.length ? ", a new class" : ""}.`;
+// Whatever touches the boxes is done at once, since the user may type in them during the save.
+async function learn(label) {
+  const [own, typed] = [current, $("label").value];
+  $("label").value = "";
+  $(info.reads === "text" ? "text" : "image").focus({ preventScroll: true });
+  const isSaved = await save({
+    path: "learn",
+    body: { ...own.input, labels: [label] },
+    what: `${own.name} as ${label}`,
+    verdict: (done) => verdict(own.name, label, done),
+    update: () => show(own),
   });
+  if (!isSaved && own === current) $("label").value ||= typed;
+}
+
+function verdict(name, label, done) {
+  if (!done.added && !done.relabelled) return `Nothing changed: ${name} was already known as ${label}.`;
+  const alike = done.alike.map(([one, other]) => ` ${one} is hard to tell from ${other}.`);
+  return `Learnt ${name} as ${label}${done.new_classes.length ? ", a new class" : ""}.${alike.join("")}`;
+}
 
 async function refresh() {
   info = await ask("info");

@@ -9,7 +9,14 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
-export const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+export function quoted(text) {
+  const characters = [...text.trim()];
+  return `“${characters.slice(0, 60).join("")}${characters.length > 60 ? "…" : ""}”`;
+}
+
+// The second click of a double click is ignored, since another button may have moved under it.
+export const button = (text, action) =>
+  element("button", { type: "button", onclick: (event) => event.detail > 1 || action() }, text);
 
 export function onSubmit(id, action) {
   $(id).onsubmit = (event) => {
@@ -18,32 +25,84 @@ export function onSubmit(id, action) {
   };
 }
 
+// An error has `isRefusal` if the server has said that it changed nothing.
 export async function ask(path, body) {
   const headers = { "Content-Type": "application/json" };
-  if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
+  if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
   const request = { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) };
   const response = await fetch(path, request).catch(() => {
     throw new Error("The server does not answer. Is it still running?");
   });
   if (response.ok) return response.json();
-  $("unlock").hidden = response.status !== 401;
-  if (response.status === 401) throw new Error("Enter the server's token.");
-  if (response.status === 413) throw new Error("That is too large to send.");
-  const refusal = await response.json().catch(() => ({}));
-  throw new Error(refusal.detail ?? `The server failed, with status ${response.status}.`);
+  const { status } = response;
+  let { detail } = await response.json().catch(() => ({}));
+  if (status === 413) detail = "That is too large to send.";
+  if (status === 401) {
+    const wrong = headers.Authorization ? "That token is wrong. " : "";
+    detail = `${wrong}Open the address that the server printed when it started, or enter its token.`;
+    $("unlock").hidden = false;
+    $("token").focus();
+  }
+  const error = new Error(detail ?? `The server failed, with status ${status}.`);
+  throw Object.assign(error, { isRefusal: status < 500 || status === 503 });
 }
 
 let latest = 0;
 
-// Says `busy`, then what `work` returns or throws. `work` can ask whether later work has begun.
+export function say(text, className = "") {
+  Object.assign($("doing"), { textContent: text, className });
+}
+
+// Says `busy`, then what `work` returns, unless later work has begun, or what it throws.
 export async function doing(busy, work) {
   const own = ++latest;
-  const say = (text, className = "") => Object.assign($("status"), { textContent: text, className });
+  for (const line of $("saves").querySelectorAll(".saved")) line.remove();
   say(busy);
   try {
-    const done = await work(() => own !== latest);
+    const done = await work();
     if (own === latest) say(done ?? "");
   } catch (error) {
     say(error.message, "failed");
   }
+}
+
+let queue = Promise.resolve();
+let waiting; // The last change in the queue.
+
+// Sends a change after all earlier ones, on a line of its own. A failure's line stays until it is
+// dismissed or tried again. `what` names the change, `verdict` words the server's answer, and
+// `update` brings the page up to date. The promise says whether the change was saved.
+export function save({ path, body, what, verdict, update }) {
+  const key = JSON.stringify([path, body]);
+  if (waiting?.key === key) return waiting.sent;
+  for (const old of [...$("saves").children]) {
+    if (old.className === "saved" || (old.className === "failed" && old.key === key)) old.remove();
+  }
+  const line = element("p", { key }, `Saving ${what}…`);
+  $("saves").append(line);
+  say("");
+  function end(className, text) {
+    Object.assign(line, { className, textContent: text });
+    if (className === "failed") line.append(button("Dismiss", () => line.remove()));
+  }
+
+  async function send() {
+    let done;
+    try {
+      done = verdict(await ask(path, body));
+    } catch (error) {
+      end("failed", `${error.isRefusal ? "Not saved" : "Perhaps not saved"}: ${what}. ${error.message}`);
+      return false;
+    }
+    line.textContent = done;
+    await update().then(
+      () => end("saved", done),
+      (error) => end("failed", `${done} That is saved, but the page is out of date. ${error.message}`),
+    );
+    return true;
+  }
+
+  const own = { key, sent: queue.then(send).finally(() => waiting === own && (waiting = null)) };
+  waiting = own;
+  return (queue = own.sent);
 }

@@ -1,9 +1,10 @@
-import { $, ask, button, count, doing, element, onSubmit } from "./common.js";
+import { $, ask, button, count, doing, element, onSubmit, quoted, save } from "./common.js";
 
 const SHOWN_CHARACTERS = 420;
 const SHOWN_LESSONS = 200;
 let info;
 let asked;
+let searches = 0;
 
 export async function start(first) {
   info = first;
@@ -12,30 +13,41 @@ export async function start(first) {
   onSubmit("search", () => {
     const filters = $("where").value.split(";").filter((each) => each.trim());
     asked = new URLSearchParams([["q", $("query").value], ...filters.map((each) => ["where", each])]);
+    asked.set("ignore_case", "true");
     doing("Searching…", search);
   });
+  $("query").oninput = nameOldQuery;
   $("taught").ontoggle = () => $("taught").open && doing("Loading…", refresh);
   await refresh();
   return info.documents ? "" : "This index is empty. Fill it with: lljax index sync INDEX FOLDER";
 }
 
-async function search(isStale) {
+async function search() {
+  const own = ++searches;
   const query = asked.get("q");
   const hits = await ask(`search?${asked}`).catch((error) => {
+    if (own !== searches) return;
     $("results").replaceChildren();
     throw error;
   });
-  if (isStale()) return;
+  if (own !== searches) return;
   $("results").replaceChildren(...hits.map((hit) => card(hit, query)));
+  nameOldQuery();
   const none = `No document matches.${asked.has("where") ? " Check the filter's keys and values." : ""}`;
   return hits.length ? `${count(hits.length, "document")}, the best first.` : none;
+}
+
+// Once the box holds another query, each button says which one it would teach.
+function nameOldQuery() {
+  for (const note of $("results").querySelectorAll(".teaches")) note.hidden = note.query === $("query").value;
 }
 
 function card(hit, query) {
   const place = [hit.id, hit.lines && `lines ${hit.lines.join("–")}`, hit.page && `page ${hit.page}`];
   const facts = Object.entries(hit.metadata).map(([key, value]) => `${key}=${value}`.slice(0, 80));
   const title = [...new Set([hit.title || hit.id, hit.heading].filter(Boolean))].join(" › ");
-  const teach = () => change("teach", { query, id: hit.id }, `Taught: ${hit.id} comes first for this.`);
+  const teach = () =>
+    change("teach", { query, id: hit.id }, "the lesson", `Taught: ${hit.id} comes first for ${quoted(query)}.`);
   return element(
     "li",
     { className: "card" },
@@ -48,6 +60,8 @@ function card(hit, query) {
       button("Open", () => open(hit)),
       !info.read_only && button("This answers it", teach),
     ),
+    !info.read_only &&
+      element("p", { className: "quiet teaches", query }, `This teaches the earlier query, ${quoted(query)}.`),
   );
 }
 
@@ -68,7 +82,9 @@ function excerpt(passage, query) {
 const open = (hit) =>
   doing("Opening…", async () => {
     const { title, text } = await ask(`document?${new URLSearchParams({ id: hit.id })}`);
-    const at = text.indexOf(hit.passage);
+    // The server counts code points, and JavaScript UTF-16 units. The text may have changed since.
+    const start = [...text.slice(0, 2 * hit.start)].slice(0, hit.start).join("").length;
+    const at = text.startsWith(hit.passage, start) ? start : text.indexOf(hit.passage);
     const mark = element("mark", {}, hit.passage);
     $("document-title").textContent = title || hit.id;
     $("document-text").replaceChildren(
@@ -78,12 +94,17 @@ const open = (hit) =>
     mark.scrollIntoView({ block: "center" });
   });
 
-const change = (path, lesson, done) =>
-  doing("Saving…", async (isStale) => {
-    await ask(path, lesson);
-    await Promise.all([refresh(), asked && search(isStale)]);
-    (path === "teach" ? $("results").querySelector("button") : $("lesson-count"))?.focus();
-    return done;
+const change = (path, lesson, kind, done) =>
+  save({
+    path,
+    body: lesson,
+    what: `${kind} ${quoted(lesson.query)} → ${lesson.id}`,
+    verdict: () => done,
+    async update() {
+      await Promise.all([refresh(), asked && search()]);
+      if (document.activeElement !== document.body) return; // The user has gone on.
+      (path === "teach" ? $("results").querySelector("button") : $("lesson-count"))?.focus();
+    },
   });
 
 async function refresh() {
@@ -99,5 +120,6 @@ const lesson = ({ query, id, is_missing }) =>
     "li",
     { className: "row" },
     element("span", { className: "grow" }, `${query} → ${id}${is_missing ? " (missing)" : ""}`),
-    !info.read_only && button("Undo", () => change("unteach", { query, id }, "The lesson is undone.")),
+    !info.read_only &&
+      button("Undo", () => change("unteach", { query, id }, "the undoing of", `Undone: ${quoted(query)} → ${id}.`)),
   );

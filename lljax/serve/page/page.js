@@ -1,5 +1,18 @@
 import { $, ask, doing, onSubmit } from "./common.js";
 
+// A cookie would also go to every other port of this host. This storage belongs to ours alone.
+function keep(token) {
+  localStorage.token = token.trim().replace(/[^!-~]/g, "?");
+}
+
+// Takes the token out of the address that the server printed. Returns whether it had one.
+function takeToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) keep(token);
+  history.replaceState(null, "", location.pathname);
+  return Boolean(token);
+}
+
 const start = () =>
   doing("Loading…", async () => {
     const info = await ask("info");
@@ -9,7 +22,10 @@ const start = () =>
   });
 
 onSubmit("unlock", () => {
-  sessionStorage.token = $("token").value.trim().replace(/[^!-~]/g, "?");
+  keep($("token").value);
+  $("token").value = "";
   start();
 });
+window.onhashchange = () => takeToken() && location.reload();
+takeToken();
 start();

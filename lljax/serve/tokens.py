@@ -1,0 +1,65 @@
+"""The token that every request needs, and how its owner comes to have it."""
+
+import os
+import secrets
+import shlex
+import stat
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from lljax.errors import UserError, require
+from lljax.store import files
+
+VARIABLE = "LLJAX_TOKEN"
+_SHORTEST = 16
+
+
+@dataclass(frozen=True, repr=False)
+class Token:
+    """The user's own token is never printed or stored. A random one lasts as long as the server."""
+
+    value: str
+    is_random: bool
+
+    @classmethod
+    def own_or_random(cls) -> "Token":
+        if (own := os.environ.get(VARIABLE)) is None:
+            return cls(secrets.token_urlsafe(), is_random=True)
+        require(
+            len(own) >= _SHORTEST and own.isascii() and own.isprintable() and " " not in own,
+            f"{VARIABLE} needs {_SHORTEST} or more ASCII characters, and no space. "
+            "Unset it, and the server makes a random token.",
+        )
+        return cls(own, is_random=False)
+
+    def hand_over(self, url: str, port: int) -> str:
+        """Stores a random token for curl, and returns the address and the advice to print."""
+        if not self.is_random:
+            return f"{url}\nRequests need the token in {VARIABLE}."
+        # A browser never sends the fragment, so it reaches no proxy's log.
+        address = f"{url}/#token={self.value}"
+        file = Path.home() / ".lljax" / f"{port}.curl"
+        try:
+            files.make_private(file.parent)
+            with files.replacing(file) as partial:
+                partial.touch(0o600)
+                partial.write_text(f'# {address}\nheader = "Authorization: Bearer {self.value}"\n')
+        except OSError as error:
+            raise UserError(
+                f"Cannot keep the server's token in {file}: {error.strerror}. "
+                f"Set {VARIABLE} to a token of your own, which needs no file."
+            ) from None
+        curl = f"From a shell: curl -K {shlex.quote(str(file))} {url}/info"
+        if _output_is_a_log():
+            return f"{url}\nA log gets no token. Open the address in {file}, which has it.\n{curl}"
+        return f"{address}\n{curl}"
+
+
+def _output_is_a_log() -> bool:
+    """Whether it goes to a file, or to a socket such as the system's journal."""
+    try:
+        mode = os.fstat(sys.stdout.fileno()).st_mode
+    except (AttributeError, OSError):  # It is closed, or a Python object has taken its place.
+        return False
+    return stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
