@@ -52,9 +52,11 @@ macro() {
 
 # check_model MACRO NAME
 check_model() {
+  local revision=main fix='Check the name. A private model needs --env=HF_TOKEN=TOKEN.'
+  [[ $2 != *@* ]] || revision=${2#*@}
   case $2 in
     gs://* | /* | .* | '~'* | bundle/*) check_folder "$1" "$2" ;;
-    *) fetch "$1, $2" "$HUB/$2/resolve/main/config.json" "$TOKEN" "Check the name. A private model needs --env=HF_TOKEN=TOKEN." ;;
+    *) fetch "$1, $2" "$HUB/${2%%@*}/resolve/${revision//\//%2F}/config.json" "$TOKEN" "$fix" ;;
   esac
 }
 

@@ -113,7 +113,7 @@ check_options() {
     *) refuse "There is no command '$COMMAND'. See launch/tpu.sh --help." ;;
   esac
   matches "$NAME" '^[[:lower:]]([-[:lower:]0-9]*[[:lower:]0-9])?$' ||
-    refuse "'$NAME' is no name for a TPU. Use lower-case letters, digits and hyphens, as in nq-1."
+    refuse "'$NAME' is not a name for a TPU. Use lower-case letters, digits and hyphens, as in nq-1."
   read_type
   matches "$RETRIES" "$count" || refuse "--retries takes a whole number, not '$RETRIES'."
   matches "$WORKER" "$count" || refuse "--worker takes a whole number, not '$WORKER'."

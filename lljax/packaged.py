@@ -19,7 +19,7 @@ def names() -> list[str]:
 
 
 def is_whole(name: str) -> bool:
-    """Whether it runs alone, and is no overlay."""
+    """Whether it runs alone, and is not an overlay."""
     return "/" not in name.removeprefix("small/") and name != "smoke.gin"
 
 

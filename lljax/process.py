@@ -1,5 +1,6 @@
 """Settings of the whole process, which only an entry point may make."""
 
+import contextlib
 import ctypes
 import gc
 import logging
@@ -47,6 +48,8 @@ def set_up(cache_all: bool = False) -> None:
         defaults |= WITHOUT_TPU
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    if os.environ["JAX_COMPILATION_CACHE_DIR"] == _local_cache():
+        _close_local_cache()
 
     _keep_freed_memory()
     gc.set_threshold(20_000)  # Importing and tracing make millions of objects, and little garbage.
@@ -79,7 +82,8 @@ def open_devices() -> None:
         if _has_tpu():
             raise TransientError(f"{fault} Another process may still hold the TPU.") from None
         raise UserError(
-            f"{fault} Check JAX_PLATFORMS, and that JAX's plugin is installed."
+            f"{fault} Check JAX_PLATFORMS, and that JAX's plugin is installed: lljax's extra "
+            "[cuda] for an NVIDIA GPU, or [tpu] for a TPU."
         ) from None
 
 
@@ -113,6 +117,14 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
 
 def _local_cache() -> str:
     return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lljax" / "xla")
+
+
+def _close_local_cache() -> None:
+    """A compiled program holds the arrays that its function closed over, which may be private."""
+    from lljax.store.files import make_private
+
+    with contextlib.suppress(OSError):  # JAX does without a cache that it cannot write.
+        make_private(_local_cache())
 
 
 def _has_tpu() -> bool:

@@ -67,7 +67,7 @@ def _run_and_report(flags: argparse.Namespace) -> None:
         config.restore(text)
         experiment.study.check(experiment.run)
     if whole.sweep:
-        whole.run.open(root).require_own()
+        whole.run.claim()
     folders: list[epath.Path] = []
     diverged: set[str] = set()
     for experiment, text in runs:

@@ -27,7 +27,13 @@ def predict(tmp_path, capsys):
 
 def train(folder, kind, model, scenario):
     tasks = GeneratedTasks(kind, tasks=2)
-    settings = {"steps": 80, "batch_size": 8, "max_length": 12, "image_size": 8, "kept_examples": 0}
+    settings = {
+        "steps": 80,
+        "batch_size": 8,
+        "max_length": 12,
+        "image_size": 8,
+        "allow_unused": True,
+    }
     study = ClassificationStudy(
         tasks, model, scenario=scenario, optimizer="adam", learning_rate=3e-3, **settings
     )

@@ -15,16 +15,19 @@ print(*(os.environ.get(f"JAX_COMPILATION_CACHE_{name}") for name in ("DIR", "MAX
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({}, f"/cache/lljax/xla {2**31}"),
+        ({}, f"cache/lljax/xla {2**31}"),
         ({"JAX_COMPILATION_CACHE_DIR": "/own"}, "/own None"),
-        ({"JAX_COMPILATION_CACHE_MAX_SIZE": "5"}, "/cache/lljax/xla 5"),
+        ({"JAX_COMPILATION_CACHE_MAX_SIZE": "5"}, "cache/lljax/xla 5"),
     ],
 )
-def test_only_our_own_compilation_cache_is_capped(given, expected):
+def test_only_our_own_compilation_cache_is_capped_and_closed(tmp_path, given, expected):
     others = {name: value for name, value in os.environ.items() if "COMPILATION" not in name}
-    env = others | {"XDG_CACHE_HOME": "/cache"} | given
-    shown = subprocess.check_output([sys.executable, "-c", SHOW], env=env, text=True)
+    env = others | {"XDG_CACHE_HOME": "cache"} | given
+    (ours := tmp_path / "cache/lljax/xla").mkdir(parents=True)
+    ours.chmod(0o755)
+    shown = subprocess.check_output([sys.executable, "-c", SHOW], env=env, text=True, cwd=tmp_path)
     assert shown.strip() == expected
+    assert ours.stat().st_mode & 0o777 == (0o700 if "lljax" in expected else 0o755)
 
 
 @pytest.mark.parametrize("own", [False, True])

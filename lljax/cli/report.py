@@ -36,8 +36,8 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     process.use_cpu_only()
-    from lljax import report, store
-    from lljax.report.files import write_text
+    from lljax import report
+    from lljax.report.files import identity, write_text
 
     runs = report.load_runs(*arguments.run_dirs)
     comparisons = report.compare(runs, arguments.against)
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
             lambda: report.run_page(runs[0]) if alone else report.comparison_page(comparisons),
         ),
     ]
-    named = [store.resolve(path) for path, _ in outputs if path is not None]
+    named = [identity(path) for path, _ in outputs if path is not None]
     require(
         len(set(named)) == len(named), "Give --csv, --differences, --latex and --html a file each."
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import gin
 
+from lljax import configurables
 from lljax.config import effects, parsing
 from lljax.config.usage import EXPERIMENT
 from lljax.configurables import Experiment
@@ -33,7 +34,10 @@ def load_experiment(
     lines = _lines(bindings)
     with parsing.as_user_error():
         effects.check_effects(files, lines, search_paths)
-    return _build(files, lines, search_paths)
+    experiment, text = _build(files, lines, search_paths)
+    if not experiment.sweep:  # There, a flag needs only one variant that reads it.
+        effects.check_flags(experiment.study, files, lines)
+    return experiment, text
 
 
 def load_sweep(
@@ -42,7 +46,7 @@ def load_sweep(
     bindings: Sequence[str | Override] = (),
     search_paths: Sequence[str] = (),
 ) -> list[tuple[Experiment, str]]:
-    """The `Experiment` and the gin text of each run of a sweep, or nothing if it is no sweep.
+    """The `Experiment` and the gin text of each run of a sweep, or nothing if it is not a sweep.
 
     Args:
         whole: What `load_experiment` returned.
@@ -74,4 +78,9 @@ def _build(
 ) -> tuple[Experiment, str]:
     with parsing.as_user_error():
         effects.check_complete(parsing.parse(files, lines, search_paths))
-        return gin.get_configurable(EXPERIMENT)(), gin.config_str()
+        text = gin.config_str()
+        # A whole config binds the settings of every method and model that may be laid over it.
+        for name in configurables.__all__:
+            if hasattr(getattr(configurables, name), "allow_unused"):
+                gin.bind_parameter(f"lljax.{name}.allow_unused", True)
+        return gin.get_configurable(EXPERIMENT)(), text

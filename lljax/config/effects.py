@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any
 
 import gin
 
@@ -12,6 +13,7 @@ from lljax.config.statements import MACRO, Binding, Key
 from lljax.config.usage import EXPERIMENT, OVERLAYS, Usage
 from lljax.errors import UserError, hint, require
 from lljax.packaged import PACKAGED
+from lljax.study.unused import unused_by_flags
 from lljax.sweep import Sweep
 
 # It allows something and asks for nothing, so the launcher gives it with every config.
@@ -91,6 +93,25 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
             f"Sweep.{name} has no effect: nothing in this experiment reads the macro {key}, so its "
             f"runs would be equal. Give one value, or bind %{key} where it belongs.",
         )
+
+
+def check_flags(study: Any, files: Sequence[str], lines: Sequence[str]) -> None:
+    """Refuses a flag that reaches only settings which the study says are idle.
+
+    Gin must still hold the study's config. A smoke run takes the flags of the real one.
+    """
+    flags = {each.key for line in lines for each in statements.in_text(line) if not each.file}
+    is_allowed = any(key.parameter == "allow_unused" for key in flags)
+    is_smoke = any(PurePath(file).name == "smoke.gin" for file in files)
+    if is_allowed or is_smoke or not hasattr(study, "allow_unused"):
+        return
+    read = Usage.now().read
+    for owner, name, reason in unused_by_flags(study):
+        # A part may be idle under one of its scopes alone. TRAIN_STEPS shortens a trial of any run.
+        if owner is study and name != "steps":
+            still_read = Usage.now(idle=(f"lljax.{type(study).__name__}", name)).read
+            for key in sorted(flags & read - still_read):
+                raise UserError(f"{key} has no effect: {reason}. Leave it out.")
 
 
 def _repeats(sweep: Sweep) -> dict[Key, tuple[str, Sequence[int]]]:

@@ -27,10 +27,11 @@ class Usage:
 
     called: set[tuple[str, str]] = field(default_factory=set)
     read: set[Key] = field(default_factory=set)
+    idle: tuple[str, str] | None = None  # A selector and a parameter, whose binding is not read.
 
     @classmethod
-    def now(cls) -> "Usage":
-        usage = cls()
+    def now(cls, idle: tuple[str, str] | None = None) -> "Usage":
+        usage = cls(idle=idle)
         usage._call("", EXPERIMENT)
         for scope, selector in gin.config._CONFIG:
             if _is_called_from_python(selector):
@@ -48,7 +49,8 @@ class Usage:
         parts, bound = scope.split("/"), {}
         for outer in ("/".join(parts[:length]) for length in range(len(parts) + 1)):
             for parameter, value in gin.config._CONFIG.get((outer, selector), {}).items():
-                bound[parameter] = outer, value  # The innermost scope wins.
+                if (selector, parameter) != self.idle:
+                    bound[parameter] = outer, value  # The innermost scope wins.
         if self._has_whole_optimizer(bound):
             bound.pop("learning_rate", None)
         for parameter, (outer, value) in bound.items():

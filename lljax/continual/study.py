@@ -20,6 +20,7 @@ from lljax.problems.stored import runtime_of
 from lljax.study import TaskStudy
 from lljax.study.gone import GoneTask, load_tasks
 from lljax.study.optimizers import Optimizer
+from lljax.study.unused import Unused, refuse_unused, unused_by_model
 from lljax.training import Artifact, Ewc, Partitioner, Run
 from lljax.training.programs import Program
 
@@ -56,6 +57,8 @@ class ClassificationStudy(TaskStudy):
         eval_batch_size: Examples that are scored at once.
         kept_examples: Of each split of each task, to copy into the run folder. `lljax analyze` then
             needs no data beside it.
+        allow_unused: Whether to accept a setting, of the study or of its method, that has no
+            effect with the others. It lets one set of settings serve several models.
 
     Example:
         >>> import tempfile
@@ -91,6 +94,7 @@ class ClassificationStudy(TaskStudy):
     tokenizer: str | None = None
     eval_batch_size: int = 128
     kept_examples: int = 0
+    allow_unused: bool = field(default=False, compare=False)
     kind = "classification"
 
     def __post_init__(self) -> None:
@@ -110,8 +114,9 @@ class ClassificationStudy(TaskStudy):
     def stages(self, run: Run) -> list[ClassificationStage]:
         run.partitioner.check_batch_size(self.batch_size)
         data_kind(self.model)  # Refuses an unknown model before any data is read.
-        benchmark = load_tasks(self.tasks, Run.open(run.folder), self.kind)
+        benchmark = load_tasks(self.tasks, run, self.kind)
         backbone = backbone_of(self, _shape(benchmark.tasks))
+        refuse_unused(self, unused_by_model(self, backbone, benchmark.tasks[0].kind))
         outputs = Outputs.of(self.scenario, benchmark.tasks, self.match_domains_by)
         runtime = runtime_of(backbone, outputs, run.partitioner, self.eval_batch_size)
         stages = ClassificationStage.sequence(self, run, benchmark, runtime)
@@ -142,6 +147,13 @@ class ClassificationStudy(TaskStudy):
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
         return programs.programs(self, partitioner)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        yield from super()._unused(study)
+        if self.steps:
+            yield self, "epochs", "steps is set in its place"
+        if self.scenario != "domain":
+            yield self, "match_domains_by", f"the scenario is {self.scenario!r}, and not 'domain'"
 
     def _start_name(self, is_random: bool) -> str:
         return f", {self.initialization.name}" if self.initialization else ", random" * is_random

@@ -1,6 +1,7 @@
 """A starting point that has been trained on another task (section 5.4)."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from lljax.models.trees import Params
 from lljax.problems import Plain
 from lljax.problems.scenarios import Outputs
 from lljax.problems.stored import runtime_of
+from lljax.study.unused import Unused
 from lljax.training import Artifact
 from lljax.training.rows import count, sample
 from lljax.transforms import nudged_sgd
@@ -82,7 +84,7 @@ class SupervisedInit:
 
     def make(self, first: ClassificationStage) -> Artifact:
         run, rho = first.run, self.rho if self.minimum == "flat" else None
-        study = replace(first.study, epochs=self.epochs, sam_rho=rho)
+        study = replace(first.study, epochs=self.epochs, sam_rho=rho, allow_unused=True)
         outputs, size = Outputs.of(study.scenario, self._tasks), study.eval_batch_size
         runtime = runtime_of(first.runtime.backbone, outputs, run.partitioner, size)
         stage = ClassificationStage(study, run, Benchmark(STAGE, self._tasks), [], runtime)
@@ -99,6 +101,14 @@ class SupervisedInit:
         line = "%s: test accuracy %.1f, top eigenvalue %.4g"
         logger.info(line, self.name, reached["accuracy"], reached["top_eigenvalue"])
         return run.map(STAGE, PHASE, {"model": model}, lambda: {"body": model.load()["body"]})
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if study.steps:
+            yield self, "epochs", "the study's steps are set in its place"
+        if self.minimum != "flat":
+            yield self, "rho", "only a flat minimum is sought by SAM"
+        if self.minimum != "sharp":
+            yield self, "gamma directions every", "only a sharp minimum is sought by Nudged SGD"
 
     def _measure(self, stage: ClassificationStage, model: Artifact) -> dict[str, Any]:
         def compute() -> dict[str, Any]:

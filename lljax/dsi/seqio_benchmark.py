@@ -185,7 +185,7 @@ class Benchmark:
         entries = [entry for entry in run.phases.values() if entry.phase == "docids"]
         require(
             entries,
-            f"{run.folder} is no run with string docids. "
+            f"{run.folder} is not a run with string docids. "
             "Name one of docids/naive.gin or semantic.gin.",
         )
         for theirs, corpus in zip(entries[-1].inputs["documents"], self.corpora, strict=False):

@@ -178,6 +178,8 @@ class DsiStage(Stage):
                 "queries": judgements(self.corpora, "test"),
             }
             row["bm25"] = self.run.map(self.name, "bm25", inputs, self._bm25_scores).load()
+        elif stored := self.run.recorded(self.name, "bm25"):
+            row["bm25"] = stored.load()
         return row
 
     def examples(self, row: dict[str, Any]) -> list[dict[str, Any]]:

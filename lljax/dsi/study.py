@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lljax import store
@@ -20,6 +20,7 @@ from lljax.retrieval.queries.generator import QueryGenerator
 from lljax.retrieval.recipe import Recipe
 from lljax.study import Study
 from lljax.study.loop import summaries
+from lljax.study.unused import Unused
 from lljax.training import Ewc, Method, Partitioner, Run
 from lljax.training.method import overrides
 from lljax.training.programs import Program
@@ -67,6 +68,8 @@ class DsiStudy(Study):
         train_queries: Writes the queries that the first corpus is learnt with, in place of its own.
         keep_documents: Whether the run folder may hold the corpora's text: a copy of the
             documents, so that `lljax index search` can search it, and a few example queries.
+        allow_unused: Whether to accept a setting, of the study or of its parts, that has no effect
+            with the others.
 
     Example:
         >>> from lljax.data import GeneratedCorpora
@@ -103,6 +106,7 @@ class DsiStudy(Study):
     forgetting_events: bool = False
     train_queries: QueryGenerator | None = None
     keep_documents: bool = False
+    allow_unused: bool = field(default=False, compare=False)
     kind = "dsi"
 
     def __post_init__(self) -> None:
@@ -196,7 +200,8 @@ class DsiStudy(Study):
 
     def results(self, stages: Sequence[DsiStage], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         results = super().results(stages, rows)
-        results["baselines"] = {"bm25": summaries([r["bm25"] for r in rows])} if self.bm25 else {}
+        bm25 = summaries([row.get("bm25") for row in rows])
+        results["baselines"] = {"bm25": bm25} if bm25 else {}
         results["examples"] = stages[-1].examples(rows[-1]) if self.keep_documents else []
         if self.forgetting_events:
             results["memorization"] = rows[0]["memorization"]
@@ -208,6 +213,22 @@ class DsiStudy(Study):
     @property
     def _is_anew(self) -> bool:
         return any(isinstance(method, FromScratch) for method in super().methods)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self._is_anew:
+            yield self, "ewc", "training from scratch has no earlier indexer to stay near"
+            if self.update.sam_rho != self.first.sam_rho:
+                yield self.update, "sam_rho", "training from scratch takes the settings of `first`"
+        if not (self.first.budget.eval_every or self.update.budget.eval_every):
+            yield self, "dev_sample", "no Budget has an eval_every, so no checkpoint is selected"
+        for generator in self.generators:
+            if not generator.budget.steps:
+                names = "learning_rate batch_size dev_sample microbatches remat"
+                yield generator, names, "its budget has no steps, so it is not trained"
+            if generator.decoding.strategy == "beam":
+                yield generator.decoding, "temperature top_k", "the strategy is 'beam'"
+            else:
+                yield generator.decoding, "beams", "the strategy is not 'beam'"
 
     def _label(self, updates: int) -> str:
         """The row of a table that this run belongs to."""

@@ -31,6 +31,7 @@ from lljax.models.published import stand_in
 from lljax.models.t5 import EOS
 from lljax.models.teacher_forcing import teacher_forced_loss
 from lljax.models.trees import Params
+from lljax.study.unused import Unused
 from lljax.training import Artifact, Budget, Fit, Problem, RowBatches, Sums
 from lljax.training.logs import progress_bar
 from lljax.training.programs import FitPrograms, Program
@@ -103,6 +104,10 @@ class DomainGenerator:
         yield shapes.mapping(
             "Generator: sampling", writer.problem.draw, row, self.sample_batch_size
         )
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.steps:
+            yield self, "epochs", "steps is set in its place"
 
 
 @dataclass(frozen=True)

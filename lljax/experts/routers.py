@@ -1,5 +1,6 @@
 """The ways of learning to tell domains apart."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from lljax.memory import Rows
 from lljax.problems import Classify, Predictor, Routed
 from lljax.problems.predictors import first_rows
 from lljax.problems.routing import ByClusters, ByDiscriminator
+from lljax.study.unused import Unused
 from lljax.training import Artifact, Method
 
 
@@ -91,6 +93,10 @@ class Discriminator(Method):
         fit = stage.plain_fit().replace(problem=problem).record(data=[state, length])
         fit = self.tuning.of(stage, fit, "router", None, rows, most * len(samples))
         return _routed(stage, ByDiscriminator(stage.run.fit(stage.name, "router", fit), length))
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.generator:
+            yield self, "real_examples", "the samples are written by its generator"
 
 
 @dataclass(frozen=True)

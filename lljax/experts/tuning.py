@@ -1,6 +1,6 @@
 """Fits of a BERT, or of adapters on it, to rows that can be gone through several times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,8 @@ from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.models import Lora
 from lljax.models.trees import Params
-from lljax.study.optimizers import make_optimizer
+from lljax.study.optimizers import is_whole, make_optimizer
+from lljax.study.unused import Unused
 from lljax.training import Artifact, Fit, Method
 
 
@@ -71,3 +72,8 @@ class Tuning(Method):
             if_diverged=f"Lower the {phase}'s Tuning.learning_rate.",
         )
         return fit.record(**stage.lineage(start), tuning=self, learning_rate=None)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        yield study, "learning_rate", "experts are trained at Tuning.learning_rate"
+        if is_whole(study.optimizer):
+            yield self, "learning_rate", "the study's optimizer has its own learning rate"

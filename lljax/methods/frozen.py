@@ -1,7 +1,7 @@
 """Methods that freeze the body, and fit only a head to what they keep of each task's features."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from lljax.heads.logistic import most_per_class
 from lljax.memory import Rows
 from lljax.models import Lora
 from lljax.models.bodies import BertBody
-from lljax.models.sentence import is_sentence_encoder, load_sentence_encoder
+from lljax.models.files import fetch
+from lljax.models.sentence import FILES, is_sentence_encoder, read_sentence_encoder
 from lljax.problems import frozen
 from lljax.training import Artifact, Fit, Method
 
@@ -73,6 +74,11 @@ class OnFrozenFeatures(Method, abc.ABC):
 
         head = stage.run.map(stage.name, "head", {"method": self, "features": state}, compute)
         return frozen.Frozen(stage.model, head, _pools_tokens(stage))
+
+    def _unused_flags(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        if not (self.lora or hasattr(study.initialization, "epochs")):  # Those two train weights.
+            names = "optimizer learning_rate linear_decay epochs steps batch_size"
+            yield study, names, f"the method {self.name} trains no weights, as finetune and er do"
 
 
 @dataclass(frozen=True)
@@ -186,7 +192,9 @@ def _pools_tokens(stage: Any) -> bool:
     name = stage.runtime.backbone.name
     if not isinstance(stage.problem.body, BertBody):
         return False
-    return not is_sentence_encoder(name) or load_sentence_encoder(name).pooling != "cls"
+    if not is_sentence_encoder(name):
+        return True
+    return read_sentence_encoder(fetch(name, FILES, "model"), name).pooling != "cls"
 
 
 def _class_sums(features: np.ndarray, labels: np.ndarray, outputs: int) -> np.ndarray:

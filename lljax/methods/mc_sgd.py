@@ -1,7 +1,7 @@
 """Mode Connectivity SGD, which is the thesis's Eq. 2.25."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,6 +68,10 @@ class McSgd(WithMemory):
         last, others = loss(params, rows), jax.lax.map(at, jnp.arange(1, self.points) / self.points)
         means = jax.tree.map(lambda a, b: (a + b.sum()) / self.points, last.terms, others)
         return last._replace(terms=means)
+
+    def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        if not self.step_share:
+            yield self, "points start rate_factor", "with a step_share of 0 there is no search"
 
 
 def _between(first: Params, second: Params, place: Any) -> Params:

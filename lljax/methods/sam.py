@@ -1,5 +1,6 @@
 """Sharpness-aware minimization, as a method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,3 +31,8 @@ class Sam(Method):
 
     def configure(self, stage: Any, fit: Fit, state: None) -> Fit:
         return fit.replace(sam_rho=self.rho)
+
+    def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        trainings = [study.first, study.update] if study.kind == "dsi" else [study]
+        for owner in trainings:
+            yield owner, "sam_rho", "the method Sam sets the radius"

@@ -1,5 +1,6 @@
 """Stable SGD."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,3 +56,8 @@ class StableSgd(Method):
         first = (self.learning_rate or stage.study.learning_rate) / stage.study.learning_rate
         rate = fit.budget.rate * first * self.decay**stage.index
         return fit.replace(budget=replace(fit.budget, rate=rate))
+
+    def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        for name in ("learning_rate", "batch_size"):
+            if getattr(self, name) and not hasattr(study.initialization, "epochs"):  # That trains.
+                yield study, name, f"StableSgd.{name} is set in its place"

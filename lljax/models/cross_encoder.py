@@ -51,7 +51,7 @@ def load_cross_encoder(name: str) -> CrossEncoder:
     params = weights.read_weights(folder, dict(names) | head)
     require(
         config.has_pooler and params["classifier"]["bias"].shape == (1,),
-        f"{name} is no BERT with one output, so it cannot rerank.",
+        f"{name} is not a BERT with one output, so it cannot rerank.",
     )
     (tokenizer := read_tokenizer(folder)).enable_truncation(config.max_length)
     return CrossEncoder(replace(config, pad=PAD), jax.device_put(params), tokenizer)

@@ -37,7 +37,7 @@ def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
     """
     if "://" in (name := os.fspath(name)):
         with reading(name):
-            require(as_path(name).is_dir(), f"{name} is no folder. Check {setting}.")
+            require(as_path(name).is_dir(), f"{name} is not a folder. Check {setting}.")
             return copy_here(as_path(name), patterns)
     if as_path(name).is_dir():
         return Path(as_path(name))
@@ -58,7 +58,7 @@ def _download(name: str, patterns: tuple[str, ...], setting: str) -> Path:
         raise
     except Exception as error:  # The hub's client raises many kinds, from several libraries.
         raise UserError(
-            f"Cannot load the {setting.lower()} {name!r}: it is no folder here, and the Hugging "
+            f"Cannot load the {setting.lower()} {name!r}: it is not a folder here, and the Hugging "
             f"Face hub did not supply it ({reason(error)})\n"
             f"Check {setting}, or set it to a folder."
         ) from None

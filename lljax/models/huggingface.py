@@ -61,7 +61,7 @@ def declared_config(folder: Path) -> T5Config:
     """The shape that `config.json` in `folder` states."""
     require(
         (folder / "config.json").exists(),
-        f"{folder} is no model: it has neither config.json nor a T5X checkpoint_N. Check MODEL.",
+        f"{folder} is not a model: it has neither config.json nor a T5X checkpoint_N. Check MODEL.",
     )
     with weights.settings_of(folder) as settings:
         kind = settings.get("model_type")

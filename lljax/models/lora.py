@@ -35,7 +35,7 @@ class Lora:
         try:
             re.compile(self.pattern)
         except re.error as error:
-            raise UserError(f"Lora.pattern is no regular expression: {error}.") from None
+            raise UserError(f"Lora.pattern is not a regular expression: {error}.") from None
 
     def init(self, params: dict[str, Any], seed: int = 0) -> dict[str, Any]:
         """Adapters that change nothing yet, under the paths of their matrices."""

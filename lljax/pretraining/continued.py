@@ -13,6 +13,7 @@ from lljax.pretraining.one_task import only_task
 from lljax.pretraining.text_methods import MaskedFirst, Tartan
 from lljax.pretraining.text_stage import TextStage
 from lljax.study import Study
+from lljax.study.unused import Unused
 from lljax.training import Method, Partitioner, Run
 from lljax.training.method import overrides
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
@@ -29,7 +30,7 @@ class ContinuedPretraining(Study):
         steps: In place of `epochs`.
         mask_rate: The share of a text's tokens that masked language modelling hides.
         model, learning_rate, batch_size, seed: As in `ClassificationStudy`.
-        dtype, max_length, eval_batch_size: The same.
+        dtype, max_length, eval_batch_size, allow_unused: The same.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
@@ -50,6 +51,7 @@ class ContinuedPretraining(Study):
     dtype: str = "float32"
     max_length: int = 256
     eval_batch_size: int = 128
+    allow_unused: bool = field(default=False, compare=False)
     kind = "continued pre-training"
 
     def __post_init__(self) -> None:
@@ -94,3 +96,7 @@ class ContinuedPretraining(Study):
         shapes, row = FitPrograms(fit, partitioner), first({"task": stage.rows("dev")})
         yield from shapes.training("Training")
         yield shapes.mapping("Training: scoring", stage.problem.predict, row, self.eval_batch_size)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.steps:
+            yield self, "epochs", "steps is set in its place"

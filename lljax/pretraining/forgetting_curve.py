@@ -23,6 +23,7 @@ from lljax.models.trees import Params
 from lljax.pretraining.special_batch import InjectedBatches
 from lljax.pretraining.token_rows import describe_rows, token_blocks
 from lljax.problems.masked_text import MaskedModel, Masking
+from lljax.study.unused import Unused, refuse_unused
 from lljax.training import Artifact, Budget, Callback, Fit, Partitioner, Run
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
 
@@ -50,7 +51,7 @@ class ForgettingCurve:
         points: How often it is scored, always with the masks that it was trained with.
         corpus, shape: The text, and the model's size.
         mask_rate: The share of a row's tokens that are hidden.
-        batch_size, microbatches, sam_rho, seed, dtype: As in the other studies.
+        batch_size, microbatches, sam_rho, seed, dtype, allow_unused: As in the other studies.
         initialization: MetaInit, or None for the random weights as they are.
 
     Example:
@@ -81,6 +82,7 @@ class ForgettingCurve:
     sam_rho: float | None = None
     seed: int = 0
     dtype: str = "float32"
+    allow_unused: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         require_positive(self, "length", "train_rows", "special_rows", "epochs", "steps", "points")
@@ -89,6 +91,7 @@ class ForgettingCurve:
         require(0 <= self.inject_at < 1, "ForgettingCurve.inject_at is from 0 to below 1.")
         require(0 < self.mask_rate < 1, "ForgettingCurve.mask_rate is between 0 and 1.")
         require_not_negative(self, "sam_rho")
+        refuse_unused(self)
 
     def run(self, run: Run) -> dict[str, Any]:
         """Runs or resumes it. Returns what it wrote to `results.json`."""
@@ -151,6 +154,12 @@ class ForgettingCurve:
         shapes = FitPrograms(fit, partitioner)
         yield from shapes.training("Pre-training")
         yield shapes.mapping("Pre-training: scoring", model.judge, first(batches.special), size)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.steps:
+            yield self, "epochs", "steps is set in its place"
+        if self.initialization:
+            yield self.initialization, "full_size", "the model reads text"
 
     def _prepare(self, run: Run) -> tuple[MaskedModel, np.ndarray, np.ndarray]:
         run.partitioner.check_batch_size(self.batch_size, self.microbatches)

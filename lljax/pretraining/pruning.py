@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ import numpy as np
 from lljax.data.formats import no_formula
 from lljax.data.tasks import Benchmark, Task, TaskSource
 from lljax.data.tasks.task import input_shape
-from lljax.errors import require, require_choice, require_not_negative, require_positive
+from lljax.errors import UserError, require, require_choice, require_not_negative, require_positive
 from lljax.metrics import summarize
 from lljax.models.backbone import MLP, backbone_of, data_kind
 from lljax.models.pretrained import TINY
@@ -23,6 +24,7 @@ from lljax.pretraining.held_out import HeldOutPruning
 from lljax.pretraining.one_task import only_task
 from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
 from lljax.pretraining.pruning_trainer import Trainer
+from lljax.study.unused import Unused, refuse_unused, unused_by_model
 from lljax.training import Artifact, Partitioner, Run
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
 
@@ -47,7 +49,7 @@ class PruningStudy:
         flipped_share: Of the training labels, which are made wrong, to test a pruner on noise.
         momentum, weight_decay: Of the optimizer.
         model, pretrained, learning_rate, batch_size, seed, dtype: As in `ClassificationStudy`.
-        max_length, image_size, hidden_sizes, tokenizer, eval_batch_size: The same.
+        max_length, image_size, hidden_sizes, tokenizer, eval_batch_size, allow_unused: The same.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
@@ -77,6 +79,7 @@ class PruningStudy:
     hidden_sizes: Sequence[int] = (256, 256)
     tokenizer: str | None = None
     eval_batch_size: int = 256
+    allow_unused: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         require_choice(self, "optimizer", "sgd", "adam")
@@ -93,8 +96,9 @@ class PruningStudy:
         )
         require(
             hasattr(self.pruner, "scores") or isinstance(self.pruner, DynaMs),
-            f"{self.pruner.name} is no way of pruning. Those are in methods/prune_*.gin.",
+            f"{self.pruner.name} is not a way of pruning. Those are in methods/prune_*.gin.",
         )
+        refuse_unused(self)
 
     def run(self, run: Run) -> dict[str, Any]:
         """Runs or resumes it. Returns what it wrote to `results.json`."""
@@ -138,7 +142,9 @@ class PruningStudy:
         reads_text = data_kind(model) == "text"
         inputs = ["a"] * _CLASSES if reads_text else np.zeros((_CLASSES, side, side, 3), np.uint8)
         task = Task.of("task", (inputs, labels), (inputs[:1], [0]), (inputs[:1], [0]))
-        study = replace(self, tasks=Benchmark("", [task]), model=model, ratios=[0])
+        study = replace(
+            self, tasks=Benchmark("", [task]), model=model, ratios=[0], allow_unused=True
+        )
         trainer = study._prepare(ShapesRun(partitioner))
         fits: dict[str, Any] = {}
         if isinstance(self.pruner, SamaPruning):
@@ -155,6 +161,14 @@ class PruningStudy:
         run.partitioner.check_batch_size(self.batch_size)
         reads_text = data_kind(self.model) == "text"  # Refuses an unknown model before any data.
         task = only_task(self.tasks)
+        asked = {_percent(ratio) for ratio in self.ratios}
+        for entry in Run.open(run.folder).phases.values():
+            scored = re.fullmatch(r"pruned_(.+)_accuracy", entry.phase)
+            if scored and scored[1] not in asked:
+                raise UserError(
+                    f"{run.folder} has scores for pruning {scored[1]}%, which would be dropped. "
+                    "Keep that ratio in RATIOS, or choose another MODEL_DIR."
+                )
         require(
             task.kind == "images" or not (self.shift or self.least_area),
             "Only images can have a PruningStudy.shift or least_area.",
@@ -177,7 +191,13 @@ class PruningStudy:
             task.kind != "text" or reads_text or self.model == TINY,
             f"{task.name} has text. Give --gin_file=own_text_pruning.gin, or set MODEL to a BERT.",
         )
-        return Trainer(self, run, task, backbone_of(self, input_shape([task])))
+        backbone = backbone_of(self, input_shape([task]))
+        refuse_unused(self, unused_by_model(self, backbone, task.kind))
+        return Trainer(self, run, task, backbone)
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.optimizer != "sgd":
+            yield self, "momentum", "the optimizer is not sgd"
 
     def _retrain(self, trainer: Trainer, ratio: float, scores: Artifact | None) -> Artifact:
         phase, size, model = f"pruned_{_percent(ratio)}", _kept(trainer.size, ratio), None

@@ -1,6 +1,7 @@
 """Masked language modelling before a task, or beside it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from lljax.pretraining.reweighting import Reweighting, anchor, entropy, weigh
 from lljax.pretraining.text_stage import TextStage
 from lljax.pretraining.token_rows import describe_rows
 from lljax.problems.masked_text import TwoHeads, row_means, token_losses
+from lljax.study.unused import Unused
 from lljax.training import Fit, Method
 from lljax.training.batches import PairedBatches
 
@@ -78,6 +80,10 @@ class MaskedFirst(_OnText):
         fit = stage.adamw_fit(self.learning_rate, steps)
         fit = self._with_text(stage, fit.add_batches("main", PairedBatches({}), TwoHeads.text_loss))
         return fit.replace(if_diverged="Lower MaskedFirst.learning_rate.")
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if self.steps:
+            yield self, "epochs", "steps is set in its place"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Local adaptation: a few steps on examples from memory, just before a prediction (Eq. 2.21)."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,10 @@ class LocalAdaptation:
 
     def jit(self, problem: Classify, mesh: jax.sharding.Mesh) -> Any:
         return _jit(self, problem, mesh)
+
+    def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        if self.coarse:
+            yield self, "weighted", "coarse adaptation draws random examples, and not neighbours"
 
     def _steps(self, problem: Classify, params: Params, rows: Any, tokens: jax.Array) -> Params:
         """Only the embeddings of `tokens` can move, so the steps work on a table of those alone."""

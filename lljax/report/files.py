@@ -2,6 +2,8 @@
 
 import csv
 import io
+import os
+import stat
 from collections.abc import Iterable, Sequence
 
 from etils import epath
@@ -38,6 +40,16 @@ def write_bytes(path: epath.PathLike, content: bytes) -> None:
         printable(f"{path} is one of a run's own files. Name another."),
     )
     outputs.write(path, content)
+
+
+def identity(name: epath.PathLike) -> object:
+    """Returns what is equal for any two names of one file, through links of either kind."""
+    path = buckets.path(name)
+    if not (buckets.is_local(path) and os.path.exists(path)):
+        return files.follow_links(path)
+    status = os.stat(path)
+    # A terminal or a pipe takes one output after another, under each of its names.
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else files.resolve(path)
 
 
 def _is_record(path: epath.Path) -> bool:

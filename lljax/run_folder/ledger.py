@@ -1,5 +1,6 @@
 """`phases.json`: the phases that a run has begun, in order, with what each was made from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,11 @@ class Entry:
     def fingerprint(self) -> str:
         return digest([self.name, self.inputs, self.budget, self.outgrown])
 
+    @property
+    def missing_data(self) -> set[tuple[Any, ...]]:
+        """The places in its inputs of the data whose files were gone."""
+        return set(_places_of(GONE, self.inputs))
+
     def changes(self, new: "Entry", own: bool = False, any_code: bool = False) -> list[str]:
         """How the phase that is now asked for differs from this one.
 
@@ -55,7 +61,7 @@ class Entry:
         free = ("budget.steps:",) if self.done else ("budget.steps:", "budget.rate:")
         if not (self.budget and new.budget and all(line.startswith(free) for line in changes)):
             return False
-        return new.budget["steps"] >= self.budget["steps"]
+        return new.budget["steps"] >= self.budget["steps"] and not new.missing_data
 
 
 def read_ledger(run_dir: epath.Path) -> list[Entry]:
@@ -77,3 +83,11 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
 def write_ledger(run_dir: epath.Path, entries: list[Entry]) -> None:
     phases = [vars(entry) for entry in entries]
     store.write_json(run_dir / "phases.json", {"format_version": FORMAT_VERSION, "phases": phases})
+
+
+def _places_of(value: str, tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    if isinstance(tree, dict | list):
+        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _places_of(value, item, (*path, key))
+    elif tree == value:
+        yield path

@@ -39,7 +39,7 @@ class RunFolder:
                 refuse_another_kind(self.folder, "run")
             require(
                 self.phases,
-                f"{self.folder} is no run folder, or has finished no phase. Give one MODEL_DIR.",
+                f"{self.folder} is not a run folder, or has finished no phase. Give one MODEL_DIR.",
             )
             require(
                 (study := self.manifest.get("study")) in studies,
@@ -81,7 +81,9 @@ class RunFolder:
                 row = json.loads(line)
             except (ValueError, RecursionError):
                 row = None
-            require(isinstance(row, dict), f"{path}, line {number}, is no JSON object. Remove it.")
+            require(
+                isinstance(row, dict), f"{path}, line {number}, is not a JSON object. Remove it."
+            )
             yield number, row
 
     def require_own(self) -> None:
@@ -93,6 +95,6 @@ class RunFolder:
             not at_risk
             or (folder / "phases.json").exists()
             or (at_risk == ["report.html"] and runs_of_sweep(folder)),
-            f"{folder} is no run folder, and a run would write over its {', '.join(at_risk)}. "
+            f"{folder} is not a run folder, and a run would write over its {', '.join(at_risk)}. "
             "Choose another MODEL_DIR.",
         )

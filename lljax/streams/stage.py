@@ -74,12 +74,14 @@ class StreamStage(Segment):
         memory: How rows are written, once a method has said so.
         kept_memory: The memory as it is after this stage.
         reader_head: The head to start from, of a model that was tuned to answer questions.
+        last: In the first of several stages, the last one.
     """
 
     interval: int
     memory: Writes | None = None
     kept_memory: Artifact | None = None
     reader_head: Mapping[str, np.ndarray] = MappingProxyType({})
+    last: "StreamStage | None" = None
     _keys: Artifact | None = None
 
     def __init__(self, *arguments: Any):
@@ -300,7 +302,11 @@ class StreamStage(Segment):
         return {"answer_length": windows and windows.answer_length}
 
     def _warn(self) -> None:
-        """Says where the stream is too short for the method to do what its name says."""
+        """Says where the stream is too short for the method to do what its name says.
+
+        Several tasks with no interval are refused while nothing is trained. A single task may be
+        the start of a longer stream, and a stream that has begun cannot change its interval.
+        """
         main, rows, size = self._pass, self.stop, self.study.batch_size
         if not main.steps:
             line = "%s fills no batch, so nothing is learnt of it yet. Lower BATCH_SIZE."
@@ -308,6 +314,14 @@ class StreamStage(Segment):
         elif self.is_last and rows % size:
             logger.info("The last %d rows fill no batch, and wait for more.", rows % size)
         has_intervals = main.replay is not None or self._has_callbacks
+        if self.last and has_intervals and not self.study.steps:
+            total = self.last.stop
+            require(
+                total - total % size >= self.interval,
+                f"The stream's {total:,} rows end before its first INTERVAL of {self.interval:,}, "
+                f"so the work of {self.study.method.name} after each interval, such as replay, "
+                "would never be done. Lower INTERVAL, so that each task has a few intervals.",
+            )
         if self.is_last and has_intervals and rows - rows % size < self.interval:
             line = "The stream's %d rows end before its first INTERVAL of %d, so the method's "
             line += "work after each interval, such as replay, is never done. Lower INTERVAL."

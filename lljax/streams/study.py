@@ -21,6 +21,7 @@ from lljax.streams.stage import StreamStage
 from lljax.study import TaskStudy
 from lljax.study.gone import load_tasks
 from lljax.study.optimizers import Optimizer
+from lljax.study.unused import refuse_unused
 from lljax.training import Ewc, Method, Partitioner, Run
 from lljax.training.programs import Program, ShapesRun
 
@@ -49,7 +50,7 @@ class StreamStudy(TaskStudy):
         score_stages: "all", or "last" where predictions are slow.
         score_dev: Whether dev data is scored as well as test data.
         pretrained, learning_rate, batch_size, sam_rho, ewc, seed: As in `ClassificationStudy`.
-        dtype, max_length, eval_batch_size: The same.
+        dtype, max_length, eval_batch_size, allow_unused: The same.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
@@ -77,6 +78,7 @@ class StreamStudy(TaskStudy):
     score_stages: str = "all"
     score_dev: bool = True
     eval_batch_size: int = 64
+    allow_unused: bool = field(default=False, compare=False)
     kind = "stream"
 
     def __post_init__(self) -> None:
@@ -89,12 +91,15 @@ class StreamStudy(TaskStudy):
         run.partitioner.check_batch_size(self.batch_size)
         bert = load_bert(self.model)  # Refuses any other model before the data is read.
         folder = Run.open(run.folder)
-        benchmark = load_tasks(self.tasks, folder, self.kind)
+        benchmark = load_tasks(self.tasks, run, self.kind)
         kind = benchmark.tasks[0].kind
         require(kind in ("text", "questions"), f"A stream is of text or questions, not {kind}.")
+        if kind == "text":
+            refuse_unused(self, [(self, "windows", "the tasks are not questions")])
         task = Outputs.of("class", benchmark.tasks) if kind == "text" else self._windows(folder)
         runtime = runtime_of(backbone_of(self, ()), task, run.partitioner, self.eval_batch_size)
         stages = StreamStage.sequence(self, run, benchmark, runtime)
+        stages[0].last = stages[-1] if stages[1:] else None
         # A run that began with a new head goes on so.
         begun = read_ledger(folder.folder)[:1]
         if (

@@ -9,7 +9,7 @@ from typing import Any
 from lljax.data.tasks import Benchmark
 from lljax.data.tasks.task import fold
 from lljax.errors import require
-from lljax.run_folder import RunFolder
+from lljax.training import Run
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +38,12 @@ class GoneTask:
         return self.entry.get("metric", "accuracy")
 
 
-def load_tasks(source: Any, folder: RunFolder, study: str) -> Benchmark[Any]:
+def load_tasks(source: Any, run: Run, study: str) -> Benchmark[Any]:
     """The tasks that the run has begun, in their order, and then the source's new ones.
 
     That is for a source of the user's own, which has `load_after`. Any other is taken as it is.
     """
+    folder = Run.open(run.folder)
     begun = {entry.stage for entry in folder.phases.values()}
     if not (begun and hasattr(source, "load_after") and folder.manifest.get("study") == study):
         return source.load()
@@ -56,6 +57,13 @@ def load_tasks(source: Any, folder: RunFolder, study: str) -> Benchmark[Any]:
     tasks = {name: GoneTask(entry, kind) for name, entry in learnt.items()} | here
     if gone := [name for name in learnt if name not in here]:
         _refuse_renamed([learnt[name] for name in gone], [here[n] for n in here if n not in learnt])
+        require(
+            run.accept_missing_data,
+            f"{folder.folder} has learnt {', '.join(gone)}, which this data does not have.\n"
+            "  For another data set, choose another MODEL_DIR.\n"
+            "  To go on training this run's model without that data, add "
+            "--gin.Run.accept_missing_data=True, or give Run accept_missing_data=True.",
+        )
         line = "Going on from what %s has learnt of %s. Their data is gone, so they are not scored."
         logger.warning(line, folder.folder, ", ".join(gone))
     is_named_by_tasks = set(benchmark.name.split(" + ")) == set(here)

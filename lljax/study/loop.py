@@ -8,6 +8,7 @@ from lljax.errors import UserError, require
 from lljax.fingerprint import describe, without_code
 from lljax.metrics import backward_transfer, forward_transfer, summarize
 from lljax.problems import Plain
+from lljax.study.unused import refuse_unused
 from lljax.training import Artifact, Method, Partitioner, Run, Stage
 from lljax.training.ewc import without_fisher
 from lljax.training.method import checked, overrides
@@ -35,6 +36,7 @@ class Study(abc.ABC):
 
     kind: str
     method: Any
+    allow_unused: bool = False
 
     def __post_init__(self) -> None:
         scenario = getattr(self, "scenario", None)
@@ -51,6 +53,7 @@ class Study(abc.ABC):
             )
         trainers = [method.name for method in self.methods if overrides(method, "train")]
         require(len(trainers) < 2, f"{' and '.join(trainers)} each train their own way. Keep one.")
+        refuse_unused(self)
 
     @property
     def methods(self) -> list[Method]:

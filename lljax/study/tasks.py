@@ -3,7 +3,7 @@
 import abc
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from lljax.data.tasks import Benchmark
 from lljax.data.tasks.task import has_pairs
 from lljax.errors import (
     UserError,
+    require,
     require_choice,
     require_not_negative,
     require_positive,
@@ -30,6 +31,7 @@ from lljax.problems.predictors import Choose, choosing_by
 from lljax.study.gone import GoneTask
 from lljax.study.loop import Study
 from lljax.study.optimizers import check_optimizer, is_whole, make_optimizer
+from lljax.study.unused import Unused
 from lljax.training import Artifact, Run, Stage
 
 logger = logging.getLogger(__name__)
@@ -224,6 +226,7 @@ class TaskStage(Stage):
 class TaskStudy(Study):
     """A study of one backbone with a linear head."""
 
+    tasks: Any
     model: Any
     optimizer: Any
     learning_rate: float
@@ -233,6 +236,11 @@ class TaskStudy(Study):
     seed: int
 
     def __post_init__(self) -> None:
+        require(
+            not isinstance(self.tasks, list | tuple | str),
+            "A study's tasks come from a source. Give Benchmark(name, tasks) for a list of tasks, "
+            "or OwnTasks(folder) for a folder.",
+        )
         check_optimizer(self.optimizer)
         require_choice(self, "dtype", "float32", "bfloat16")
         require_positive(self, "learning_rate", "batch_size", "steps", "eval_batch_size")
@@ -272,6 +280,10 @@ class TaskStudy(Study):
             "tasks": [stage.entry() for stage in stages],
             "skipped": dict(benchmark.skipped),
         }
+
+    def _unused(self, study: Any) -> Iterator[Unused]:
+        if is_whole(self.optimizer):
+            yield self, "learning_rate", "the optimizer has its own learning rate"
 
     def _start_name(self, is_random: bool) -> str:
         return ", random" * (not self.pretrained)

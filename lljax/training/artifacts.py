@@ -1,6 +1,8 @@
 """Writing an artifact, on however many hosts."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -9,8 +11,19 @@ from etils import epath
 from flax import traverse_util
 
 from lljax import store
+from lljax.run_folder import Artifact
 from lljax.store import arrays
 from lljax.training.hosts import on_writer
+
+
+@dataclass(frozen=True)
+class Unwritten(Artifact):
+    """One whose value comes from a function, and not from its folder."""
+
+    compute: Callable[[], Any] = dict
+
+    def load(self) -> Any:
+        return self.compute()
 
 
 def save(folder: epath.Path, value: Any) -> None:

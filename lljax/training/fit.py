@@ -127,20 +127,33 @@ class Fit:
         Args:
             name: The term's.
             function: `function(problem, params, batch, **extras)` gives a loss for each example,
-                or their sum. The engine divides by their number.
+                or their sum. The engine divides by their number, so a mean is refused, and so is
+                a term that does not read the batch: that is for `add_penalty`.
             on: The batch.
             **extras: Trees of arrays, which stay frozen. An `Artifact`, or a function such as
                 `fit.params`, is loaded when the fit starts.
         """
         return self._with_loss(name, Loss(function, on, "term"), extras)
 
+    def add_penalty(self, name: str, function: Callable[..., Any], /, **extras: Any) -> "Fit":
+        """Adds a term on the parameters alone to the loss. It is logged as `loss/NAME`.
+
+        It counts once in each step, whatever the batch size, the microbatches and the devices.
+
+        Args:
+            name: The term's.
+            function: `function(params, **extras)` gives one number.
+            **extras: As for `add_loss`.
+        """
+        return self._with_loss(name, Loss(function, "main", "penalty"), extras)
+
     def wrap_loss(
         self, name: str, function: Callable[..., Any], /, on: str = "main", **extras: Any
     ) -> "Fit":
         """Puts `function(loss, params, batch, **extras)` in place of a batch's whole loss.
 
-        `loss(params, batch)` is that loss, with all its terms. Both return `Sums`. The other
-        arguments are those of `add_loss`.
+        `loss(params, batch)` is that loss, with its terms but no penalty. Both return `Sums`. The
+        other arguments are those of `add_loss`.
         """
         return self._with_loss(name, Loss(function, on, "wrapper"), extras)
 

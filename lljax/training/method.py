@@ -110,8 +110,8 @@ def chain(*methods: Method) -> Method:
 def checked(method: Any) -> Method:
     require(
         isinstance(method, Method),
-        f"{getattr(method, '__name__', method)!r} is no method. Give an instance of a subclass of "
-        "lljax.Method, such as ExperienceReplay(). docs/extending.md shows how to write one.",
+        f"{getattr(method, '__name__', method)!r} is not a method. Give an instance of a subclass "
+        "of lljax.Method, such as ExperienceReplay(). docs/extending.md shows how to write one.",
     )
     own = {name for kind in type(method).__mro__ if not is_packaged(kind) for name in vars(kind)}
     unset = [hook for hook in _HOOKS if not overrides(method, hook)]
@@ -120,7 +120,7 @@ def checked(method: Any) -> Method:
         for hook in meant or difflib.get_close_matches(name, unset, 1, 0.9):
             require(
                 not callable(getattr(method, name)) or name.startswith("_"),
-                f"{type(method).__name__}.{name} is no hook, and lljax would never call it. Did "
+                f"{type(method).__name__}.{name} is not a hook, and lljax would never call it. Did "
                 f"you mean {hook}? docs/extending.md lists the hooks.",
             )
     return method

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from lljax.errors import require
 from lljax.models.trees import Params
+from lljax.training.loss_terms import summed_term
 
 
 class Sums(NamedTuple):
@@ -54,11 +55,11 @@ class Problem:
 
 
 class Loss(NamedTuple):
-    """A part of the objective. `Fit.add_loss`, `add_batches` and `wrap_loss` say what each does."""
+    """A part of the objective. The method of `Fit` that adds it says what it does."""
 
     function: Callable[..., Any]
     batch: str
-    role: str  # "base", "term" or "wrapper"
+    role: str  # "base", "term", "wrapper" or "penalty"
 
 
 @dataclass(frozen=True)
@@ -77,28 +78,32 @@ class Objective:
                 if (loss.batch, loss.role) == (name, role)
             }
 
+        view = self.view or (lambda params: params)
+
         def whole(params: Params, batch: Any) -> Sums:
-            params = self.view(params) if self.view else params
+            params = view(params)
             base = having("base").get(name, type(self.problem).loss)
             sums = base(self.problem, params, batch)
             for key, term in having("term").items():
-                require(
-                    key not in sums.terms, f"The loss has a term {key!r} already. Rename yours."
-                )
-                added = _summed(functools.partial(term, self.problem, params), batch)
-                sums = sums._replace(terms=sums.terms | {key: added})
+                added = summed_term(key, functools.partial(term, self.problem, params), batch)
+                sums = _with_term(sums, key, added)
             return sums
 
         objective: Callable[[Params, Any], Sums] = whole
         for wrapper in having("wrapper").values():
             objective = functools.partial(wrapper, objective)
-        return objective(params, batch)
+        sums = objective(params, batch)
+        for key, penalty in having("penalty").items():
+            value = penalty(view(params))
+            require(
+                not jnp.ndim(value),
+                f"The penalty {key!r} has the shape {jnp.shape(value)}. Return one number.",
+            )
+            # Each part of the batch bears its share, since the total is divided by the whole count.
+            sums = _with_term(sums, key, sums.count * jnp.float32(value))
+        return sums
 
 
-def _summed(term: Callable[[Any], jax.Array], batch: Any) -> jax.Array:
-    losses = term(batch)
-    if not (isinstance(batch, dict) and "weights" in batch):
-        return jnp.sum(losses)
-    if not jnp.ndim(losses):  # Padding has no weight, so a sum is taken again row by row.
-        losses = jax.vmap(term)(jax.tree.map(lambda x: x[:, None], batch))
-    return (losses.T * batch["weights"]).sum()
+def _with_term(sums: Sums, name: str, total: jax.Array) -> Sums:
+    require(name not in sums.terms, f"The loss has a term {name!r} already. Rename yours.")
+    return sums._replace(terms=sums.terms | {name: total})

@@ -4,7 +4,6 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +13,7 @@ from lljax.models import trees
 from lljax.models.trees import Params
 from lljax.run_folder import Artifact
 from lljax.training import assembly
+from lljax.training.artifacts import Unwritten
 from lljax.training.fisher import fisher_step
 from lljax.training.fit import Fit
 from lljax.training.partitioning import Partitioner
@@ -143,20 +143,12 @@ class ShapesRun(Run):
         self.fits: dict[str, Fit] = {}
 
     def map(self, stage: str, phase: str, inputs: Any, compute: Callable[[], Any]) -> Artifact:
-        return _Unwritten(self.folder / stage / phase, "", functools.cache(compute))
+        return Unwritten(self.folder / stage / phase, "", functools.cache(compute))
 
     def fit(self, stage: str, phase: str, fit: Fit) -> Artifact:
         self.fits[f"{stage}/{phase}"] = fit
         view = fit.view or (lambda params: params)
         return self.map(stage, phase, {}, lambda: fit.finish(view(fit.params())))
-
-
-@dataclass(frozen=True)
-class _Unwritten(Artifact):
-    compute: Callable[[], Any] = dict
-
-    def load(self) -> Any:
-        return self.compute()
 
 
 def first(rows: Any) -> Any:

@@ -15,11 +15,12 @@ from etils import epath
 
 from lljax import store
 from lljax.errors import UserError, require
-from lljax.fingerprint import GONE, describe, digest, plain
+from lljax.fingerprint import describe, digest, plain
 from lljax.run_folder import FORMAT_VERSION, Artifact, Entry, RunFolder
 from lljax.run_folder.ledger import read_ledger, write_ledger
 from lljax.store import buckets
-from lljax.training import artifacts, assembly, hosts
+from lljax.store.files import is_for_all_users, make_private
+from lljax.training import artifacts, assembly, devices, hosts
 from lljax.training.checkpoints import Checkpoints
 from lljax.training.fit import Fit
 from lljax.training.logs import PhaseLog, progress_bar, read_rows
@@ -29,6 +30,8 @@ from lljax.training.partitioning import Partitioner
 from lljax.training.termination import deferred_sigterm
 
 logger = logging.getLogger(__name__)
+
+_SCORES = ("scores", "transfer")
 
 
 class Run(contextlib.AbstractContextManager):
@@ -40,7 +43,7 @@ class Run(contextlib.AbstractContextManager):
     hosts, each runs the whole study, and all must see the same folder.
 
     Args:
-        model_dir: The run folder.
+        model_dir: The run folder. A local one is closed to other users, since it may hold text.
         reuse: Other run folders. A phase that one of them finished from the same inputs is taken
             over, which is how several methods start from one trained first stage.
         partitioner: The layout of the devices.
@@ -50,6 +53,8 @@ class Run(contextlib.AbstractContextManager):
         accept_changed_code: Whether this folder's finished phases stand although the code of your
             own method, model or optimizer has been edited since.
         profile: Whether to record a profiler's trace of a few steps of each fit, in `tensorboard/`.
+        accept_missing_data: Whether to go on from tasks that this folder has learnt and that the
+            study's data no longer has.
 
     Example:
         >>> import tempfile
@@ -72,6 +77,7 @@ class Run(contextlib.AbstractContextManager):
         explain_reuse: bool = True,
         accept_changed_code: bool = False,
         profile: bool = False,
+        accept_missing_data: bool = False,
     ):
         require(model_dir, "MODEL_DIR is empty. Name a folder for the run.")
         require(
@@ -79,6 +85,7 @@ class Run(contextlib.AbstractContextManager):
             f"Run.log_every must be above zero, not {log_every}.",
         )
         self.folder, self.profile = store.resolve(model_dir), profile
+        self.accept_missing_data = accept_missing_data
         self.partitioner = partitioner or MeshPartitioner()
         others = [reuse] if isinstance(reuse, str | os.PathLike) else reuse or []
         self.reuse = [store.resolve(other) for other in others]
@@ -89,14 +96,15 @@ class Run(contextlib.AbstractContextManager):
         self._cursor = 0  # The place after the furthest phase that the study has gone through.
         self._unrecorded: list[Artifact] = []  # New ones, made while later phases are unchecked.
         self._unwritten: dict[str, str] = {}
+        self._rescored: dict[str, tuple[Entry, Any]] = {}  # By name. They wait as those files do.
 
     def __enter__(self) -> "Run":
         self._others = {other: read_ledger(other) for other in self.reuse}
         for other, entries in self._others.items():
-            require(entries, f"{other} is to be reused, but is no run folder.")
-        RunFolder(self.folder).require_own()
+            require(entries, f"{other} is to be reused, but is not a run folder.")
+        self.claim()
         try:
-            buckets.attempt("make", self.cache, lambda: os.makedirs(self.cache, exist_ok=True))
+            buckets.attempt("make", self.cache, lambda: make_private(self.cache))
             self._lock = filelock.FileLock(self.cache / "lock")
             if hosts.is_writer():
                 self._lock.acquire(blocking=False)
@@ -106,6 +114,8 @@ class Run(contextlib.AbstractContextManager):
             place = "MODEL_DIR" if store.is_local(self.folder) else "TMPDIR"
             raise UserError(f"Cannot write to {place}: {error}") from None
         self._ledger, self._cursor, self.committed = read_ledger(self.folder), 0, []
+        self._rescored = {}
+        devices.warn_of_unused_gpu()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -113,11 +123,21 @@ class Run(contextlib.AbstractContextManager):
             if kind is None:
                 if left := [entry.name for entry in self._ledger[self._cursor :] if entry.done]:
                     self._refuse([f"these phases would be dropped: {', '.join(left)}"])
-                if self._unrecorded:
-                    self._write_ledger()
-                self._write_published()
+                self._write_waiting()
         finally:
             self._lock.release()
+
+    def claim(self) -> None:
+        """Makes the folder and closes it to other users, unless a run would overwrite its files."""
+        RunFolder(self.folder).require_own()
+        require(
+            not is_for_all_users(self.folder) or (self.folder / "phases.json").exists(),
+            f"All users share {self.folder}. Set MODEL_DIR to a new folder within it.",
+        )
+        try:
+            buckets.attempt("make", self.folder, lambda: make_private(self.folder))
+        except OSError as error:
+            raise UserError(f"Cannot write to MODEL_DIR: {error}") from None
 
     @property
     def cache(self) -> Path:
@@ -133,9 +153,7 @@ class Run(contextlib.AbstractContextManager):
             content = json.dumps(versioned, indent=1, default=plain) + "\n"
         self._unwritten[name] = content
         if self._ledger and self._cursor == len(self._ledger):
-            if self._unrecorded:
-                self._write_ledger()
-            self._write_published()
+            self._write_waiting()
 
     def map(
         self, stage: str, phase: str, inputs: Mapping[str, Any], compute: Callable[[], Any]
@@ -171,6 +189,11 @@ class Run(contextlib.AbstractContextManager):
     def _phase(self, new: Entry, compute: Callable[[Entry], Any]) -> Artifact:
         place = self._reconcile(new)
         entry = self._ledger[place]
+        # Nothing rests on scores, so they are taken again once data is back and no more is gone.
+        if entry.done and new.phase in _SCORES and new.missing_data < entry.missing_data:
+            scores = json.loads(json.dumps(compute(new), default=plain))
+            self._rescored[new.name] = dataclasses.replace(new, done=True), scores
+            return artifacts.Unwritten(self._pass(place).folder, new.fingerprint, lambda: scores)
         if not entry.done:
             is_last, folder = entry is self._ledger[-1], self.folder / "artifacts" / entry.name
             if is_last:
@@ -203,19 +226,17 @@ class Run(contextlib.AbstractContextManager):
             return self._insert(new)
         old = self._ledger[place]
         if not (changes := old.changes(new, own=True, any_code=self._any_code)):
-            is_back = str(old.inputs).count(GONE) > str(new.inputs).count(GONE)
-            if is_back and new.phase in ("scores", "transfer"):
-                self._ledger[place] = new  # The files are back, and nothing rests on scores.
-                self._write_ledger()
             return place
         step = self._checkpoints(old).progress().step
         if place < self._cursor:
             self._refuse([f"{old.name} is run twice, and differs: {changes[0]}. Rename one."])
-        if step and old.can_go_on_as(new, changes):
+        is_last_stage = all(e.stage == old.stage for e in self._ledger[place:] if e.done)
+        if step and is_last_stage and old.can_go_on_as(new, changes):
             new.outgrown = [*old.outgrown, {"budget": old.budget, "step": step}]
+            del self._ledger[place + 1 :]  # They are made again from the longer fit.
         elif old.done or step:
             self._refuse([f"{old.name}: {change}" for change in changes])
-        self._ledger[place:] = [new]
+        self._ledger[place] = new
         return place
 
     def _insert(self, new: Entry) -> int:
@@ -267,7 +288,17 @@ class Run(contextlib.AbstractContextManager):
     def _checkpoints(self, entry: Entry) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints" / entry.name)
 
+    def _write_waiting(self) -> None:
+        if self._unrecorded or self._rescored:
+            self._write_ledger()
+        self._write_published()
+
     def _write_ledger(self) -> None:
+        for place, old in enumerate(self._ledger):
+            if old.name in self._rescored:
+                self._ledger[place], scores = self._rescored.pop(old.name)
+                path = self.folder / "artifacts" / old.name / "value.json"
+                hosts.on_writer(store.write_json)(path, scores)
         hosts.on_writer(write_ledger)(self.folder, self._ledger)
         self._unrecorded = []
 

@@ -17,6 +17,7 @@ STUDY = ClassificationStudy(
     image_size=8,
     max_length=16,
     kept_examples=0,
+    allow_unused=True,
 )
 
 

@@ -30,7 +30,9 @@ def test_a_sweep_over_orders_gives_one_row_for_each_method(tmp_path, capsys):
         training.main(flags)
     assert "would write over its report.html" in capsys.readouterr().err
     (tmp_path / "report.html").unlink()
+    tmp_path.chmod(0o755)
     training.main(flags)
+    assert tmp_path.stat().st_mode & 0o777 == 0o700
     training.main(flags)  # Its own report does not stop it.
     table = capsys.readouterr().out
     assert "generated text, task-incremental" in table and "T3" in table and "±" in table

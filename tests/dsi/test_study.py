@@ -38,6 +38,7 @@ STUDY = dsi.DsiStudy(
     first=dsi.Training(Budget(300, eval_every=100), ratio=1),
     update=dsi.Training(Budget(150), ratio=2),
     batch_size=16,
+    allow_unused=True,
 )
 
 

@@ -43,6 +43,7 @@ STUDY = StreamStudy(
     replay_size=8,
     max_length=24,
     score_dev=False,
+    allow_unused=True,
 )
 
 

@@ -135,8 +135,8 @@ def test_a_dry_run_needs_no_gcloud(cloud, command):
     [
         ("", "usage:"),
         ("fly nq", "no command 'fly'"),
-        ("create", "no name for a TPU"),
-        ("create 'My $(TPU)'", "'My $(TPU)' is no name"),
+        ("create", "not a name for a TPU"),
+        ("create 'My $(TPU)'", "'My $(TPU)' is not a name"),
         ("create nq v4-8", "a word too many"),
         ("create nq --sport", "no option --sport"),
         ("create nq --zone", "--zone needs a value"),

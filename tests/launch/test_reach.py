@@ -94,6 +94,10 @@ T5 = "https://huggingface.co/google-t5/t5-base/resolve/main/config.json"
         (["--gin_file=dsi_pp_msmarco_full.gin"], {T5, str(*MsMarco._RELEASE.files)}),
         ([*NQ, "--gin.DATA_DIR=gs://bucket/nq"], {T5}),
         ([*NQ, "--gin_file=smoke.gin"], set()),
+        (
+            [*NQ, "--gin.DATA_DIR=gs://bucket/nq", "--gin.MODEL=google-t5/t5-base@refs/pr/1"],
+            {T5.replace("main", "refs%2Fpr%2F1")},
+        ),
     ],
 )
 def test_only_what_the_job_needs_is_asked_for(cloud, start, flags, addresses):

@@ -20,7 +20,7 @@ def test_lora_adds_a_product_of_low_rank_to_the_chosen_matrices():
     assert merged["key"]["kernel"] is params["a"]["key"]["kernel"]
     with pytest.raises(UserError, match="matches no matrix"):
         Lora(pattern="other").init(params)
-    with pytest.raises(UserError, match="no regular expression"):
+    with pytest.raises(UserError, match="not a regular expression"):
         Lora(pattern="*query*")
 
 

@@ -130,7 +130,7 @@ def test_the_pretrained_model_may_move_but_not_change(tmp_path):
         ({"stage": "C"}, "no indexer of stage 'C'. Choose from A, B"),
         ({"stage": "A", "part": "generator"}, "no generator of stage 'A'. Choose from B"),
         ({"format": "onnx"}, "Choose from huggingface, t5x"),
-        ({"run_dir": "nowhere"}, "nowhere is no run folder"),
+        ({"run_dir": "nowhere"}, "nowhere is not a run folder"),
         ({"out": "."}, "already exists and is not an empty folder"),
         ({"out": "kept.txt"}, "already exists and is not an empty folder"),
         ({"out": "kept.txt/out"}, "Cannot write kept.txt/out"),

@@ -1,8 +1,10 @@
 import csv
 import io
+import os
 
 import pytest
 
+from lljax import cli
 from lljax.report import compare, load_run, to_csv, to_latex
 
 
@@ -45,3 +47,17 @@ def test_latex(make_run):
         r"\end{tabular}",
         r"\end{table}",
     ]
+
+
+@pytest.mark.parametrize(
+    ("link", "exists"), [(os.symlink, False), (os.symlink, True), (os.link, True)]
+)
+def test_a_file_and_a_link_to_it_are_one_output(make_run, tmp_path, capsys, link, exists):
+    file, other = tmp_path / "table", tmp_path / "link"
+    if exists:
+        file.write_text("mine")
+    link(file, other)
+    with pytest.raises(SystemExit):
+        cli.main(["report", str(make_run()), f"--csv={file}", f"--latex={other}"])
+    assert "a file each" in capsys.readouterr().err
+    assert file.read_text() == "mine" if exists else not file.exists()

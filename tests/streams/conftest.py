@@ -18,6 +18,7 @@ STUDY = StreamStudy(
     replay_size=8,
     max_length=12,
     score_dev=False,
+    allow_unused=True,
 )
 
 

@@ -128,9 +128,12 @@ def test_a_memory_smaller_than_k_is_reported(train, caplog, rate, words):
     assert found.results["metrics"]["accuracy"]["learning"] is None
 
 
-def test_a_stream_shorter_than_an_interval_is_reported(train, caplog):
-    train(method=continual.ExperienceReplay(WriteRate(0.5)), interval=73)
-    assert "72 rows end before its first INTERVAL of 73" in caplog.text
+def test_tasks_that_end_before_any_replay_are_refused_and_a_first_one_is_reported(train, caplog):
+    replay = {"method": continual.ExperienceReplay(WriteRate(0.5)), "interval": 73}
+    with pytest.raises(UserError, match="72 rows end before its first INTERVAL of 73"):
+        train(**replay)
+    train(tasks=GeneratedTasks("text", tasks=1), **replay)
+    assert "36 rows end before its first INTERVAL of 73" in caplog.text
 
 
 def test_multitask_knows_all_tasks_where_finetuning_forgets(train):

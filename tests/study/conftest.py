@@ -14,6 +14,7 @@ STUDY = ClassificationStudy(
     batch_size=8,
     hidden_sizes=[16],
     image_size=8,
+    allow_unused=True,
 )
 
 

@@ -152,7 +152,7 @@ def test_each_variant_of_a_sweep_has_its_own_bindings_of_a_users_function(tmp_pa
 
 @pytest.mark.parametrize("name", ["prepare", "configur", "consolidated"])
 def test_a_hook_that_would_never_be_called_is_refused(train, name):
-    with pytest.raises(UserError, match=f"Mine.{name} is no hook"):
+    with pytest.raises(UserError, match=f"Mine.{name} is not a hook"):
         train(method=type("Mine", (Method,), {name: lambda *_: None})())
 
 
@@ -202,8 +202,8 @@ def test_a_chain_is_the_same_as_the_studys_own_settings(train):
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        ("er", "'er' is no method"),
-        (Decay, "'Decay' is no method. Give an instance"),
+        ("er", "'er' is not a method"),
+        (Decay, "'Decay' is not a method. Give an instance"),
         (chain(methods.McSgd(), methods.MultiTask()), "each train their own way"),
         (chain(Decay(), methods.MultiTask()), "Put it first in the chain"),
         (chain(Decay(), Decay()), "Two methods add 'decay'"),
@@ -239,6 +239,7 @@ CHANGES = {
     "tokenizer": "random:tiny",
     "eval_batch_size": 64,
     "kept_examples": 2,
+    "allow_unused": True,
 }
 
 

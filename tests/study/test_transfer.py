@@ -18,9 +18,8 @@ TASKS = GeneratedTasks(tasks=3)
 
 @pytest.mark.parametrize("scenario", ["task", "domain"])
 def test_transfer_follows_from_the_whole_matrix(tmp_path, scenario):
-    study = ClassificationStudy(
-        TASKS, scenario=scenario, match_domains_by="position", learning_rate=0.1, steps=10
-    )
+    matching = {"match_domains_by": "position"} if scenario == "domain" else {}
+    study = ClassificationStudy(TASKS, scenario=scenario, learning_rate=0.1, steps=10, **matching)
     with Run(tmp_path) as run:
         found = study.run(run)["transfer"]["accuracy"]
     stages, folder = study.stages(Run(tmp_path)), Run.open(tmp_path)
@@ -54,7 +53,8 @@ def test_forward_transfer_stands_while_a_tasks_files_are_gone(train):
     whole = train("whole", tasks=tasks, **settings).read("results.json")["transfer"]["accuracy"]
     train(tasks=Benchmark(tasks.name, tasks.tasks[:2]), **settings)
     for part in (tasks.tasks[2:], tasks.tasks):
-        run = train(tasks=Benchmark(tasks.name, part), **settings)
+        going_on = {"accept_missing_data": True}
+        run = train("run", going_on, tasks=Benchmark(tasks.name, part), **settings)
         assert run.read("results.json")["transfer"]["accuracy"]["forward"] == whole["forward"]
     assert whole["forward"] is not None
 

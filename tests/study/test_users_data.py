@@ -33,6 +33,9 @@ def write(root, months):
     return OwnTasks(str(root), dev_share=0)
 
 
+GO_ON = {"accept_missing_data": True}
+
+
 def weights(run):
     return ravel_pytree(run.artifact("august", "train").params())[0]
 
@@ -49,15 +52,15 @@ def test_each_month_is_learnt_with_its_own_files_alone(train, tmp_path, changes,
     data = tmp_path / "data"
     for month in MONTHS:
         shutil.rmtree(data, ignore_errors=True)
-        grown = train(tasks=write(data, [month]), **changes)
+        grown = train(tasks=write(data, [month]), settings=GO_ON, **changes)
         whole = train("whole", tasks=write(tmp_path / "all", [month]), **changes)
     before = (grown.folder / "phases.json").read_text()
     train(
-        tasks=OwnTasks(str(data), MONTHS, dev_share=0), **changes
+        tasks=OwnTasks(str(data), MONTHS, dev_share=0), settings=GO_ON, **changes
     )  # The old ones may still be listed.
     assert (grown.folder / "phases.json").read_text() == before
     with pytest.raises(UserError, match="may/train: learning_rate: was"):
-        train(tasks=OwnTasks(str(data), dev_share=0), learning_rate=1.0, **changes)
+        train(tasks=OwnTasks(str(data), dev_share=0), settings=GO_ON, learning_rate=1.0, **changes)
 
     texts = np.concatenate([task.test.inputs for task in TASKS])
     ours, theirs = (
@@ -78,7 +81,7 @@ def test_a_memory_that_the_model_chooses_outlasts_its_files(train, tmp_path):
     adaptation = streams.LocalAdaptation(coarse=True, steps=1, neighbours=4)
     changes = {"method": streams.Mbpa(streams.Forgettable(0.25), adaptation), "interval": 16}
     train(study=STREAM, tasks=write(tmp_path / "first", ["may"]), **changes)
-    run = train(study=STREAM, tasks=write(tmp_path / "second", ["june"]), **changes)
+    run = train(study=STREAM, tasks=write(tmp_path / "second", ["june"]), settings=GO_ON, **changes)
     old, new = (run.artifact(month, "memory").load() for month in MONTHS[:2])
     for column in ("inputs", "labels", "keys"):
         np.testing.assert_array_equal(new[column][new["tasks"] == 0], old[column])
@@ -89,7 +92,7 @@ def test_arrays_of_a_new_task_alone_go_on_from_the_run(train):
     first, second = GeneratedTasks(tasks=2).load().tasks
     replay = {"method": methods.DarkReplay(PerClass(10)), "ewc": methods.Ewc(1.0, 8), "steps": 60}
     train(tasks=Benchmark("mine", [first]), **replay)
-    run = train(tasks=Benchmark("mine", [second]), **replay)
+    run = train(tasks=Benchmark("mine", [second]), settings=GO_ON, **replay)
     found = [each["label"] for each in TrainedModel(run.folder).predict(first.test.inputs)]
     assert found == [first.classes[label] for label in first.test.labels]
 
@@ -99,7 +102,7 @@ def test_a_task_is_scored_again_once_it_is_back_and_is_not_learnt_under_another_
     train(tasks=Benchmark("mine", [first]))
     with pytest.raises(UserError, match="has learnt as task1"):
         train(tasks=Benchmark("mine", [replace(first, name="renamed")]))
-    train(tasks=Benchmark("mine", [second]))
+    train(tasks=Benchmark("mine", [second]), settings=GO_ON)
     back, whole = (train(name, tasks=Benchmark("mine", [first, second])) for name in ("run", "all"))
     assert back.read("results.json") == whole.read("results.json")
 
@@ -108,7 +111,13 @@ def test_a_method_that_needs_the_old_data_says_so(train):
     first, second = GeneratedTasks(tasks=2).load().tasks
     train(tasks=Benchmark("mine", [first]), method=methods.MultiTask(), kept_examples=4)
     with pytest.raises(UserError, match="train data of task1, whose files are gone"):
-        train(tasks=Benchmark("mine", [second]), method=methods.MultiTask(), kept_examples=4)
+        train(
+            "run",
+            GO_ON,
+            tasks=Benchmark("m", [second]),
+            method=methods.MultiTask(),
+            kept_examples=4,
+        )
 
 
 def test_a_folder_holds_no_text_and_is_analysed_where_its_data_lies(train, tmp_path, capsys):

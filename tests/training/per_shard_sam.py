@@ -50,6 +50,7 @@ FIT = (
     )
     .add_transform("replay", replay_mixing(0.25))
     .add_transform("ewc", ewc_penalty(0.1, PAST))
+    .add_penalty("decay", lambda params: 1 + 0.05 * (params["w"] ** 2).sum())
     .add_transform("total", ADD_UP, keep=True)
 )
 ACCUMULATED = FIT.replace(microbatches=2, trainable=lambda path: path == "w")

@@ -38,11 +38,12 @@ def sam_by_shard(rows, shard_of):
             x, y, weights = (array.astype(float) for array in source.at(step))
             own = weights * (np.array(shard_of) == shard) * len(shards) / weights.sum()
             result = result + share * 2 * x.T @ (own * (x @ at + 1 - y))
+            result = result + (0.1 * at * own.sum() if share == 1 else 0)  # The penalty's.
         return result
 
     for step in range(5):
         x, y, weights = rows().at(step)
-        losses.append(np.average((x @ w + 1 - y) ** 2, weights=weights))
+        losses.append(np.average((x @ w + 1 - y) ** 2, weights=weights) + 1 + 0.05 * w @ w)
         here = {shard: gradient(w, step, shard) for shard in shards}
         uphill = [gradient(w + 0.3 * g / np.linalg.norm(g), step, n) for n, g in here.items()]
         total += np.mean([*here.values()], 0)

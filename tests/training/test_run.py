@@ -424,3 +424,34 @@ def test_numpy_numbers_are_the_same_settings_as_pythons(tmp_path):
         with Run(tmp_path) as run:
             run.publish("manifest.json", {"seed": seed})
             assert run.map("A", "a", {"seed": seed, "rate": rate}, lambda: [7]).load() == [7]
+
+
+def test_more_steps_do_not_drop_a_later_stage(tmp_path, make_fit):
+    with Run(tmp_path) as run:
+        run.map("B", "scores", {"model": run.fit("A", "train", make_fit(3))}, list)
+    with pytest.raises(UserError, match=r"budget\.steps: was 3"), Run(tmp_path) as run:
+        run.fit("A", "train", make_fit(6))
+    assert [*Run.open(tmp_path).phases] == ["A/train", "B/scores"]
+
+
+def test_a_run_folder_is_closed_to_other_users_and_a_refused_folder_is_not(tmp_path):
+    def mode_after_a_run(folder):
+        with contextlib.suppress(UserError), Run(folder) as run:
+            run.map("A", "memory", {}, lambda: ["private text"])
+        return folder.stat().st_mode & 0o777
+
+    folder = tmp_path / "run"
+    assert mode_after_a_run(folder) == 0o700
+    folder.chmod(0o755)  # As an earlier lljax left it.
+    assert mode_after_a_run(folder) == 0o700
+    folder.chmod(0o755)
+    (folder / "phases.json").unlink()
+    assert mode_after_a_run(folder) == 0o755
+
+
+def test_a_folder_that_all_users_share_is_refused_and_stays_open(tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o1777)
+    with pytest.raises(UserError, match="All users share"), Run(shared):
+        pass
+    assert shared.stat().st_mode & 0o7777 == 0o1777

@@ -1,5 +1,7 @@
 """The engine's steps against gradient descent written in NumPy."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -87,6 +89,71 @@ def test_padding_adds_nothing_to_a_term_whether_it_is_summed_or_not(axis):
     term = Loss(lambda problem, params, batch: batch["x"].sum(axis), "main", "term")
     batch = {"x": np.float32([[1, 2], [3, 4], [50, 60]]), "weights": np.float32([1, 1, 0])}
     assert Objective(Empty(), {"own": term})("main", {}, {}, batch).total == 10
+
+
+def distance(params, towards):
+    return ((params["w"] - towards) ** 2).sum()
+
+
+@pytest.mark.parametrize(("size", "microbatches", "rho"), [(8, 1, 0), (16, 4, 0), (8, 2, 0.3)])
+def test_a_penalty_counts_once(tmp_path, make_fit, rows, size, microbatches, rho):
+    batches, towards = rows(batch_size=size), np.float32([1, 2, 3])
+    fit = make_fit(3, batches, optimizer=optax.sgd(0.1), trainable=only_w, sam_rho=rho)
+    fit = fit.replace(microbatches=microbatches).add_penalty("one", lambda params: 1.0)
+    found = train(tmp_path, fit.add_penalty("distance", distance, towards=towards), Budget(3))
+    w = np.zeros(3)
+    for step, row in enumerate(read_rows(tmp_path)):
+
+        def whole(at, step=step):
+            return gradient(at, batches.at(step)) + 2 * (at - towards)
+
+        assert row["loss/one"] == pytest.approx(1.0)
+        assert row["loss/distance"] == pytest.approx(((w - towards) ** 2).sum(), rel=1e-5)
+        w -= 0.1 * whole(w + rho * whole(w) / np.linalg.norm(whole(w)))
+    np.testing.assert_allclose(found["w"], w, rtol=1e-5)
+
+
+def squares(params, batch):
+    return (batch[0] @ params["w"]) ** 2
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        (lambda _, params, batch: 1.0, "add_penalty"),
+        (lambda _, params, batch: jnp.ones(()), "add_penalty"),
+        (lambda _, params, batch: distance(params, 0), "add_penalty"),
+        (lambda _, params, batch: params["w"] ** 2, "add_penalty"),
+        (lambda _, params, batch: (params["w"] ** 2).mean(), "add_penalty"),
+        (jax.jit(lambda _, params, batch: distance(params, 0), static_argnums=0), "add_penalty"),
+        (
+            lambda _, params, batch: squares(params, batch).sum() + distance(params, 0),
+            "add_penalty",
+        ),
+        (lambda _, params, batch: 0.5 * squares(params, batch).mean(), "loss of each example"),
+        (lambda _, params, batch: squares(params, batch).sum() / len(batch[0]), "of each example"),
+    ],
+)
+def test_a_term_that_is_not_a_sum_over_examples_is_refused(tmp_path, make_fit, term, advice):
+    with pytest.raises(UserError, match=advice):
+        train(tmp_path, make_fit().add_loss("own", term), Budget(1))
+
+
+@pytest.mark.parametrize(
+    ("term", "total"),
+    [
+        (lambda _, params, batch: squares(params, batch).sum() / 8, 9),
+        (lambda _, params, batch: sum(squares(params, batch).sum() for _ in "ab"), 144),
+        (lambda _, params, batch: squares(params, batch) + (params["w"] ** 2).mean(), 80),
+        (lambda _, params, batch: len(batch[0]) * distance(params, 0), 24),
+        (lambda _, params, batch: 0.0, 0),
+    ],
+)
+def test_sums_over_examples_are_accepted(make_fit, term, total):
+    fit, ones = make_fit().add_loss("own", term), np.ones(8, "f4")
+    params, batch = {"w": ones[:3], "b": 0}, (np.ones((8, 3), "f4"), ones, ones)
+    objective = jax.jit(lambda *given: Objective(fit.problem, fit.losses)("main", {}, *given))
+    assert objective(params, batch).terms["own"] == total
 
 
 def test_a_callback_works_once_at_each_of_its_steps_though_the_fit_resumes(

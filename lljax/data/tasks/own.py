@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,10 @@ class OwnTasks:
                 source = "its dev data" if "dev" in splits else "held-out training examples"
                 logger.info("%s has no test data, so it is scored on %s.", name, source)
         return Benchmark(" + ".join(folders), tasks, self.order, +skipped)
+
+    def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
+        if self.name:
+            yield self, "names", "name is set in its place"
 
     def _read(self, path: Path, skipped: Counter[str]) -> Any:
         """The inputs, their labels, and each one's file, id or line."""

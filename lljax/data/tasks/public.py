@@ -65,7 +65,7 @@ class PublicSet:
 
     def load(self, data_dir: str | None, download: bool, skipped: Counter[str]) -> Splits:
         root = buckets.path(data_dir) if data_dir else None
-        require(not root or download or root.is_dir(), f"{root} is no folder. Check DATA_DIR.")
+        require(not root or download or root.is_dir(), f"{root} is not a folder. Check DATA_DIR.")
         splits = self.read(root, skipped) if root else None
         if not splits and self.tfds:
             splits = self.tfds.read(root, download)

@@ -24,7 +24,7 @@ def to_json(source: Any) -> dict[str, Any] | None:
 
 def from_json(stored: dict[str, Any], data_dir: str | None = None) -> Any:
     """It downloads nothing, whatever the run did."""
-    require(stored["kind"] in _KINDS, f"{stored['kind']} is no source of tasks that lljax has.")
+    require(stored["kind"] in _KINDS, f"{stored['kind']} is not a source of tasks that lljax has.")
     changes = {"download": False} | ({"data_dir": data_dir} if data_dir else {})
     settings = {name: changes.get(name, value) for name, value in stored["settings"].items()}
     return _KINDS[stored["kind"]](**settings)
