@@ -85,6 +85,8 @@ class SqliteFile(Generic[_Tables]):
         """
         sizes = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         (size,), status = tables.run(sizes).fetchone(), file.stat()
+        if not status.st_size:
+            raise sqlite3.DatabaseError(f"{self.name} is empty")
         if status.st_size < size:
             lost = size - status.st_size
             raise sqlite3.DatabaseError(f"{self.name} lacks its last {lost:,} bytes")

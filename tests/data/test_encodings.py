@@ -59,6 +59,12 @@ def test_a_short_file_in_windows_1252(tmp_path, text):
     assert text_of(saved(tmp_path, text.encode("cp1252"))) == text
 
 
+def test_windows_1252_wins_only_a_near_tie(tmp_path):
+    text = "Kargom nerede kald\u0131?\nİki kez ücret al\u0131nd\u0131\nŞifremi unuttum\n"
+    text += "Teşekkür ederim, sağ olun"
+    assert text_of(saved(tmp_path, text.encode("cp1254"))) == text
+
+
 @pytest.mark.parametrize(
     "text", ["é", "ok 😀", "\x1b[0mok", "a\nb\0\n", "~{<:Ky~}", "%PDF-1 is a mark", "a \ufffd b"]
 )

@@ -48,6 +48,12 @@ def read(tmp_path):
             "<i class=material-icons aria-hidden=true>home</i><b aria-hidden=true>»</b>",
             "Skim the duckweed.\n\nCookies?",
         ),
+        (
+            "<div class='page modal-open' aria-hidden=true>Pond</div>"
+            "<div class=has-dialog aria-hidden=true>Weed</div>"
+            "<div class='modal fade' aria-hidden=true>Sign up</div>",
+            "Pond\n\nWeed",
+        ),
         ("<p hidden=until-found>Folded<p>A &#xFB01;ne day", "Folded\n\nA fine day"),
         (
             "Damage: <input value=skylight><input type=password value=no><input type=hidden "
@@ -55,7 +61,7 @@ def read(tmp_path):
             "Damage: skylight in Cellar",
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_page_reads_as_it_is_shown(read, page, text):
     assert read("a.html", page).text == text
@@ -118,6 +124,12 @@ def test_a_pasted_picture_is_left_out_and_the_lines_keep_their_numbers(read, siz
     ((offset, _, _),) = found.layout.headings
     line = found.layout.first_line + found.text.count("\n", 0, offset)
     assert line == note.split("\n").index("# Next") + 1
+
+
+@pytest.mark.parametrize(("kind", "more"), [("", ""), ("image/png", ";name=my%20plan.png")])
+def test_a_pasted_picture_may_have_a_name_or_no_type(read, kind, more):
+    note = f"![Plan](data:{kind}{more};base64,{'Ab+/' * 100}) after"
+    assert read("a.md", note).text == f"![Plan](data:{kind}) after"
 
 
 LAUGHS = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(9))

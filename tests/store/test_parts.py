@@ -132,10 +132,10 @@ def test_a_folder_of_the_users_that_is_refused_keeps_its_permissions(product):
     assert stat.S_IMODE(product.folder.stat().st_mode) == 0o755
 
 
-@pytest.mark.parametrize("lost", [1, 16000, PAGE, 3 * PAGE + 1])
+@pytest.mark.parametrize("lost", [1, 16000, PAGE, 3 * PAGE + 1, 10**9])
 def test_a_database_that_was_cut_short_is_refused(product, lost):
     product.write()
-    os.truncate(file := database_of(product.folder), file.stat().st_size - lost)
+    os.truncate(file := database_of(product.folder), max(file.stat().st_size - lost, 0))
     for action in (product.read, lambda: product.write("coffee")):
         with pytest.raises(UserError, match="may be damaged"):
             action()

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 # chardet is given the whole file, but for a corpus that is too large to hold.
 _WINDOW_BYTES = 64 << 20
 _CELL_END = re.compile(rb'[\t\r\n"]')  # No code page has these bytes within a character.
-_PRIOR = {"Windows-1252": 2}
+_NEAR_TIE = 0.02  # In chardet's confidence.
 _BINARY = re.compile(r"\0[^\0]\0|\n\0|\A[^\r\n]?\0")  # Unlike the NULs that pad a field.
 
 _named: set[tuple[str, int]] = set()  # A table is opened several times, and named once.
@@ -66,7 +66,10 @@ def _encoding(data: bytearray, path: str) -> str:
         prefer_superset=True,
     )
     # A few accents, as in "déjà vu", fit several code pages, of which one is far the commonest.
-    best = max(found, key=lambda each: each["confidence"] * _PRIOR.get(each["encoding"] or "", 1))
+    for each in found:
+        if each["encoding"] == "Windows-1252":
+            each["confidence"] += min(each["confidence"], _NEAR_TIE)
+    best = max(found, key=lambda each: each["confidence"])
     encoding = best["encoding"] or "UTF-8"
     if encoding.upper().startswith("UTF"):
         return encoding.upper()

@@ -33,7 +33,12 @@ _UNSHOWN = re.compile(
     "annotation(-xml)?|datalist|iframe|nav|noscript|rp|script|style|svg|template|title"
 )
 # With aria-hidden: an icon's name, the second copy of a formula, or what a style sheet hides.
-_DECORATION = re.compile(r"icon|material-symbols|katex-html|modal|dialog|popup|tooltip", re.I)
+# "modal-open" and "has-modal" are on the page behind a dialog.
+_DECORATION = re.compile(
+    r"icon|material-symbols|katex-html"
+    r"|(?<!has-)(?<!with-)(modal|dialog|popup|tooltip)(?![\w-]*(open|active|visible|shown))",
+    re.I,
+)
 _ROLES = {"banner", "contentinfo", "navigation", "search"}
 _MENUS = re.compile(
     r"\b(nav(bar|igation|header|footer)?|menu|(sphinx)?sidebar|breadcrumbs?|toc|footer)\b", re.I

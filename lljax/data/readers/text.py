@@ -24,7 +24,7 @@ _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\ufeff\ufffe\uffff]
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 # What follows the type in a long `data:` address. Some programs wrap it over many lines.
 _PASTED = re.compile(
-    r"(data:[\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=.-]{1,80}){0,4}?"
+    r"(data:(?:[\w.+-]{1,40}/[\w.+-]{1,80}|(?=;)))(?:;[\w=.%-]{1,80}){0,4}?"
     r"(?:;base64,(?=[\w+/=%\s-]{100})[\w+/=%-]*+(?:[ \t]*\n[ \t]*[\w+/=%]{60,}+)*+"
     r"(?:\s*+[\w+/=%]++(?=\s*+[)\"'>]))?|,(?=[^\s\">]{100})(?:[^\s\">()]|\([^\s\">()]*+\))++)",
     re.ASCII | re.IGNORECASE,
