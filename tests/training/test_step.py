@@ -132,6 +132,11 @@ def squares(params, batch):
         ),
         (lambda _, params, batch: 0.5 * squares(params, batch).mean(), "loss of each example"),
         (lambda _, params, batch: squares(params, batch).sum() / len(batch[0]), "of each example"),
+        (lambda _, params, batch: jax.jit(jnp.mean)(squares(params, batch)), "of each example"),
+        (lambda _, params, batch: ((batch[0] * params["w"]) ** 2).mean(0), "of each example"),
+        (lambda _, params, batch: squares(params, batch) @ batch[2] / batch[2].sum(), "of each"),
+        (lambda _, params, batch: jnp.full(8, distance(params, 0)), "add_penalty"),
+        (lambda _, params, batch: 2 * (squares(params, batch).sum() + params["b"]), "add_penalty"),
     ],
 )
 def test_a_term_that_is_not_a_sum_over_examples_is_refused(tmp_path, make_fit, term, advice):
@@ -147,6 +152,12 @@ def test_a_term_that_is_not_a_sum_over_examples_is_refused(tmp_path, make_fit, t
         (lambda _, params, batch: squares(params, batch) + (params["w"] ** 2).mean(), 80),
         (lambda _, params, batch: len(batch[0]) * distance(params, 0), 24),
         (lambda _, params, batch: 0.0, 0),
+        (lambda _, params, batch: squares(params, batch).mean() * len(batch[0]), 72),
+        (lambda _, params, batch: len(batch[0]) - squares(params, batch).sum(), -64),
+        (lambda _, params, batch: ((batch[0] - 2 * batch[0].mean()) ** 2).sum(), 24),
+        (lambda _, params, batch: jnp.full(len(batch[0]), distance(params, 0)).sum(), 24),
+        (lambda _, params, batch: squares(params, batch).sum() + 0 * distance(params, 0), 72),
+        (lambda _, params, batch: squares(params, batch) @ np.ones(8, "f4"), 72),
     ],
 )
 def test_sums_over_examples_are_accepted(make_fit, term, total):
