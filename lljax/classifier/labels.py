@@ -21,10 +21,8 @@ def key_of(label: Any) -> str:
 def refuse_lists(new: Mapping[str, Any], keys: Collection[str]) -> None:
     """Refuses a `new` label that lists several of the classes, whose `keys` include its own."""
     for key, label in new.items():
-        splits = (_parts(key, separator) for separator in _SEPARATORS)
-        is_list = any(len(parts) > 1 and all(p in keys for p in parts) for parts in splits)
         require(
-            not is_list and not _QUOTED_LIST.fullmatch(key),
+            not _listed(key, keys) and not _QUOTED_LIST.fullmatch(key),
             f"The label {label!r} is a list of labels, so nothing was learnt. Give the example one "
             "label, or a row for each. For one class of this name, learn it under another label "
             "and rename it.",
@@ -32,7 +30,7 @@ def refuse_lists(new: Mapping[str, Any], keys: Collection[str]) -> None:
 
 
 def look_alikes(new: Collection[str], keys: Collection[str]) -> list[tuple[str, str]]:
-    """Pairs of a new key and another that it is one typing error from, or that it lists."""
+    """Pairs of a new key and another that it is one typing error from, lists or is listed by."""
     by_variant: dict[tuple[str, ...], list[str]] = {}
     for key in keys if new else ():
         for variant in _variants(key):
@@ -46,7 +44,15 @@ def look_alikes(new: Collection[str], keys: Collection[str]) -> list[tuple[str, 
             if separator == _WEAK_SEPARATORS[0] or all(part in keys for part in parts):
                 others.update(part for part in parts if part in keys)
         pairs += [(key, other) for other in sorted(others - {key})]
+    for key in keys if new else ():
+        pairs += [(part, key) for part in _listed(key, keys) if part in new and key not in new]
     return pairs
+
+
+def _listed(key: str, keys: Collection[str]) -> list[str]:
+    """The classes that `key` is a list of, if it is one."""
+    splits = (_parts(key, separator) for separator in _SEPARATORS)
+    return next((parts for parts in splits if parts[1:] and all(p in keys for p in parts)), [])
 
 
 def _parts(key: str, separator: str) -> list[str]:

@@ -47,6 +47,10 @@ class Examples(Inputs):
     labels: list[Label] = Field(max_length=MOST_ITEMS)
 
 
+class Lesson(Examples):
+    overwrite: bool = Field(False, description="Whether to undo corrections and renames.")
+
+
 class Labels(Body):
     labels: list[Label] = Field(min_length=1, max_length=MOST_ITEMS)
 
@@ -70,9 +74,10 @@ def add_routes(
         return await writer.call(classifier.evaluate, body.items(), body.labels)
 
     @writes.post("/learn")
-    async def learn(body: Examples) -> Any:
-        """Takes in examples. One that is known gets the label now given."""
-        return await writer.call(classifier.learn, body.items(), body.labels)
+    async def learn(body: Lesson) -> Any:
+        """Takes in examples, or corrects their labels. An old batch undoes no correction."""
+        given = body.items(), body.labels
+        return await writer.call(classifier.learn, *given, overwrite=body.overwrite)
 
     @writes.post("/forget")
     async def forget(body: Labels) -> Any:

@@ -48,6 +48,12 @@ def test_a_list_of_labels_in_the_first_file_is_refused(tiny_encoder, tmp_path):
         Classifier(model=tiny_encoder).learn(file)
 
 
+def test_a_list_that_came_before_its_classes_is_named():
+    (classifier := Classifier()).learn(around(0, 1), ["tea;rye"])
+    classifier.learn(around(1, 1), ["tea"])
+    assert classifier.learn(around(2, 1), ["rye"]).alike == [("rye", "tea;rye")]
+
+
 def test_a_class_can_be_renamed_to_what_looks_like_a_list(tickets):
     tickets.rename("level 1", "billing/delivery")
     assert tickets.learn(around(2, 1), ["billing/delivery"]).added == 1

@@ -167,6 +167,15 @@ def test_a_classifier(serve, classifier):
         assert server.post("/predict", body).status_code == 400
 
 
+def test_an_old_batch_undoes_a_correction_only_with_overwrite(serve_here, classifier):
+    server = serve_here(Classifier(classifier))
+    old = {"texts": ["mmmm", "nnnn"], "labels": ["m", "n"]}
+    server.post("/learn", old)
+    assert server.post("/learn", {"texts": ["mmmm"], "labels": ["n"]}).json()["relabelled"] == 1
+    assert server.post("/learn", old).json()["kept"] == 1
+    assert server.post("/learn", old | {"overwrite": True}).json()["relabelled"] == 1
+
+
 def test_waiting_calls_are_batched_and_fail_alone_and_too_many_are_refused():
     worker, batches, began, go_on = Worker(4), [], threading.Event(), threading.Event()
 
