@@ -5,6 +5,8 @@ finetune, ewc, er, agem   the whole loop of small/split_mnist.gin, scoring inclu
                           and `first_run` is the lowest ratio of a first run, compiling included.
 resnet18                  SGD steps on 64 images of 32 x 32, against transformers on PyTorch
 distilbert                Adam steps on 32 texts of 128 tokens, against the same
+
+In the last two, each side counts in whichever of float32 and bfloat16 is faster for it.
 """
 
 import argparse
@@ -12,26 +14,33 @@ import json
 import statistics
 import sys
 
-from harness import TORCH_PEER, Side, peer_python
+from harness import TORCH_PEER, Side, peer_python, suits_bfloat16
 
 LOOPS = ["finetune", "ewc", "er", "agem"]
 STEPS = {"resnet18": 10, "distilbert": 2}  # In a turn.
+DTYPES = ["float32", "bfloat16"]
 AVALANCHE = ["torch==2.14.1", "torchvision==0.29.1", "avalanche-lib==0.6.0"]
 
 
 def compare(case, flags):
     """Each side's figures for every turn. A turn of a loop is one whole run, with its own seed."""
     if case in LOOPS:
-        peer, script = peer_python("avalanche", AVALANCHE), "continual_avalanche.py"
+        peer = peer_python("avalanche", AVALANCHE)
+        given = case, flags.data_dir, flags.images, flags.epochs
+        ours = [Side(sys.executable, "continual_ours.py", *given)]
+        theirs = [Side(peer, "continual_avalanche.py", *given)]
     else:
-        peer, script = peer_python("torch", TORCH_PEER), "continual_torch.py"
-    arguments, size = (case, flags.data_dir, flags.images, str(flags.epochs)), STEPS.get(case, 1)
-    sides = Side(sys.executable, "continual_ours.py", *arguments), Side(peer, script, *arguments)
-    turns = [range(n * size, (n + 1) * size) for n in range(flags.rounds + 1)]
-    figures = [[side.run(turn) for side in sides] for turn in turns]
-    for side in sides:
+        peer = peer_python("torch", TORCH_PEER)
+        peers_types = DTYPES if suits_bfloat16(peer) else ["float32"]
+        ours = [Side(sys.executable, "continual_ours.py", case, dtype) for dtype in DTYPES]
+        theirs = [Side(peer, "continual_torch.py", case, dtype) for dtype in peers_types]
+    size, figures = STEPS.get(case, 1), {side: [] for side in (*ours, *theirs)}
+    for turn in range(flags.rounds + 1):
+        for side, own in figures.items():
+            own.append(side.run(range(turn * size, (turn + 1) * size)) | side.facts)
+    for side in figures:
         side.close()
-    return zip(*figures, strict=True)
+    return [min(map(figures.get, sides), key=seconds) for sides in (ours, theirs)]
 
 
 def seconds(turns):
@@ -55,7 +64,7 @@ def main():
 
     ratios, first_runs, details = {}, {}, {}
     for case in flags.cases:
-        sides = ours, theirs = tuple(compare(case, flags))
+        sides = ours, theirs = compare(case, flags)
         ratios[case], details[case] = (
             seconds(theirs) / seconds(ours),
             {"ours": ours, "peer": theirs},
@@ -72,6 +81,8 @@ def main():
             line += "; accuracy {} against {}".format(*shown)
             first_runs[case] = theirs[0]["seconds"] / ours[0]["seconds"]
             line += f"; a first run {first_runs[case]:.2f}x"
+        else:
+            line += f"; in {ours[0]['dtype']} against {theirs[0]['dtype']}"
         print(line, flush=True)
     if flags.json:
         ratios |= {"first_run": min(first_runs.values())} if first_runs else {}

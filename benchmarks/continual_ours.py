@@ -41,7 +41,7 @@ def loop(case, data_dir, images, epochs):
     return run
 
 
-def steps(case):
+def steps(case, dtype):
     generator = np.random.default_rng(0)
     if case == "resnet18":
         file, inputs = (
@@ -51,7 +51,7 @@ def steps(case):
     else:
         file, inputs = "five_dataset_nlp.gin", ["river " * 200] * 32
     examples = inputs, np.arange(len(inputs)) % 10
-    experiment, _ = config.load_experiment([file], ["IMAGE_SIZE = 32"])
+    experiment, _ = config.load_experiment([file], ["IMAGE_SIZE = 32", f"DTYPE = {dtype!r}"])
     study = replace(
         experiment.study, tasks=Benchmark(case, [Task.of(case, examples, examples, dev_share=0)])
     )
@@ -80,8 +80,7 @@ def with_compile_time(run):
 
 if __name__ == "__main__":
     case, *settings = sys.argv[1:]
-    serve(
-        with_compile_time(
-            steps(case) if case in ("resnet18", "distilbert") else loop(case, *settings)
-        )
-    )
+    if case in ("resnet18", "distilbert"):
+        serve(with_compile_time(steps(case, *settings)), dtype=settings[0])
+    else:
+        serve(with_compile_time(loop(case, *settings)))

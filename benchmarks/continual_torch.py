@@ -6,9 +6,11 @@ import torch
 from harness import serve
 from transformers import AutoModel
 
-if sys.argv[1] == "resnet18":
+case, dtype = sys.argv[1:]
+if case == "resnet18":
     body, head = AutoModel.from_pretrained("microsoft/resnet-18"), torch.nn.Linear(512, 10)
     inputs, optimizer, rate = torch.randn(64, 3, 32, 32), torch.optim.SGD, 0.01
+    body, inputs = (each.to(memory_format=torch.channels_last) for each in (body, inputs))
 else:
     body, head = (
         AutoModel.from_pretrained("distilbert/distilbert-base-uncased"),
@@ -23,7 +25,8 @@ optimizer, labels = (
 
 def run(steps):
     for _ in steps:
-        states = body(inputs).last_hidden_state
+        with torch.autocast("cpu", torch.bfloat16, enabled=dtype == "bfloat16"):
+            states = body(inputs).last_hidden_state.float()
         features = states.mean((2, 3)) if states.ndim == 4 else states[:, 0]
         loss = torch.nn.functional.cross_entropy(head(features), labels)
         loss.backward()
@@ -32,4 +35,4 @@ def run(steps):
     return {"loss": loss.item()}
 
 
-serve(run)
+serve(run, dtype=dtype)

@@ -17,11 +17,10 @@ import statistics
 import sys
 import tempfile
 
-from harness import HERE, TORCH_PEER, Side, output_of, peer_python
+from harness import TORCH_PEER, Side, peer_python, suits_bfloat16
 
 CASES = ["float32", "bfloat16", "mixture"]
 WARM_UP = 1
-HOPELESS = 3  # The peer's bfloat16 is left out where a product takes this many times float32's.
 
 
 def compare(case, flags, peer):
@@ -58,15 +57,14 @@ def main():
     flags = parser.parse_args()
 
     peer, ratios, details = peer_python("torch", TORCH_PEER), {}, {}
-    slowdown = output_of(peer, HERE / "dsi_step_torch.py", "slowdown")
     for case in flags.cases:
-        if case == "bfloat16" and slowdown > HOPELESS:
+        if case == "bfloat16" and not suits_bfloat16(peer):
             (ours,) = compare(case, flags, None)
             details[case] = {"ours": ours}
             print(
                 f"{case}: our step {per_step(ours, 'seconds'):.2f} s; peak memory "
-                f"{ours[-1]['peak_bytes'] / 1e9:.2f} GB. The peer is left out: its products take "
-                f"{slowdown:.0f} times as long as in float32.",
+                f"{ours[-1]['peak_bytes'] / 1e9:.2f} GB. The peer is left out: on this CPU its "
+                "bfloat16 is far slower than its float32.",
                 flush=True,
             )
             continue

@@ -34,6 +34,11 @@ def peer_python(name, requirements):
     return python
 
 
+def suits_bfloat16(torch_python):
+    """Whether PyTorch's bfloat16 is worth a turn. With no units for it, a step can take minutes."""
+    return output_of(torch_python, HERE / "dsi_step_torch.py", "slowdown") < 3
+
+
 def local_encoder(name):
     """The folder of a sentence encoder, so that neither side's time includes the hub's."""
     from lljax.models.sentence import load_sentence_encoder
