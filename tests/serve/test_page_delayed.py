@@ -14,14 +14,12 @@ def enter(page, label, text):
 
 
 def opened(page, server, served):
-    page.add_init_script(f"sessionStorage.token = {server.token!r}")  # RELEASE
     page.goto(server.address)
     status, rows = page.get_by_role("status"), page.get_by_label("Results").get_by_role("listitem")
 
     def settle():
         """Waits until no change is on its way."""
         expect(status).not_to_contain_text("Saving")
-        expect(status).not_to_contain_text("Learning")  # RELEASE
         expect(page.locator("#saves p:not([class])")).to_have_count(0)
 
     return SimpleNamespace(server=server, served=served, status=status, rows=rows, settle=settle)
