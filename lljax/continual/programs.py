@@ -28,7 +28,7 @@ def programs(study: Any, partitioner: Partitioner) -> Iterator[Program]:
     for name in ("First task", "Later task"):
         split = inputs, [f"{name} {label}" for label in range(_CLASSES)]
         tasks.append(Task.of(name, split, split, split))
-    changes = {"model": stand_in(study.model), "match_domains_by": "position"}
+    changes = {"model": stand_in(study.model), "match_domains_by": "position", "allow_unused": True}
     study = replace(study, tasks=Benchmark("", tasks), initialization=None, **changes)
     study.rehearse(stages := study.check(run := ShapesRun(partitioner)))
 

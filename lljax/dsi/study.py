@@ -215,10 +215,8 @@ class DsiStudy(Study):
         return any(isinstance(method, FromScratch) for method in super().methods)
 
     def _unused(self, study: Any) -> Iterator[Unused]:
-        if self._is_anew:
-            yield self, "ewc", "training from scratch has no earlier indexer to stay near"
-            if self.update.sam_rho != self.first.sam_rho:
-                yield self.update, "sam_rho", "training from scratch takes the settings of `first`"
+        if self._is_anew and self.update.sam_rho != self.first.sam_rho:
+            yield self.update, "sam_rho", "training from scratch takes the settings of `first`"
         if not (self.first.budget.eval_every or self.update.budget.eval_every):
             yield self, "dev_sample", "no Budget has an eval_every, so no checkpoint is selected"
         for generator in self.generators:

@@ -122,7 +122,7 @@ class StreamStudy(TaskStudy):
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
         tasks = GeneratedDomains() if self.windows else GeneratedTasks("text", 1, _CLASSES, 2)
-        study = replace(self, tasks=tasks, model=stand_in(self.model))
+        study = replace(self, tasks=tasks, model=stand_in(self.model), allow_unused=True)
         stages = study.stages(ShapesRun(partitioner))
         return programs.programs(stages[0], partitioner)
 

@@ -31,6 +31,7 @@ STUDY = pretraining.PruningStudy(
     batch_size=12,
     hidden_sizes=[],
     flipped_share=0.3,
+    allow_unused=True,
 )
 
 

@@ -34,7 +34,7 @@ for _ in range(2):
 assert (run / "trec").read_text() == "q Q0 d 1 1.0000 lljax-bm25\\n"
 
 for message, action in {
-    "no TREC run": lambda: check_trec_run(run / "flaky.json"),
+    "not a TREC run": lambda: check_trec_run(run / "flaky.json"),
     "Cannot read": lambda: store.read_json(run / "absent.json"),
     "the checkpoint": lambda: arrays.load_arrays(run / "absent"),
     "permissions": lambda: store.write_json(run / "forbidden.json", 1),

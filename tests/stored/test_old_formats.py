@@ -251,7 +251,7 @@ def test_a_fit_whose_memory_was_chosen_wrongly_is_not_taken_over(stored, caplog)
 
 def test_a_run_goes_on_from_its_kept_examples_once_its_files_are_gone(stored):
     stored("tasks")
-    experiment, _ = config.load_experiment(["tasks/config.gin"])
+    experiment, _ = config.load_experiment(["tasks/config.gin"], ["Run.accept_missing_data = True"])
     new = Benchmark("generated images", GeneratedTasks().load().tasks[2:])
     with experiment.run as run:
         assert replace(experiment.study, tasks=new).run(run)["stages"] == [

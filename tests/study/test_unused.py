@@ -60,7 +60,7 @@ CASES = [
         {"method": streams.MetaMbpa(adaptation=streams.LocalAdaptation(True, weighted=True))},
         "LocalAdaptation.weighted",
     ),
-    (indexing, {"method": dsi.FromScratch(), "ewc": dsi.Ewc(1.0)}, "DsiStudy.ewc"),
+    (indexing, {"method": dsi.FromScratch(), "update": replace(BRIEF, sam_rho=0.1)}, "sam_rho"),
     (indexing, generating(learning_rate=0.1), "QueryGenerator.learning_rate"),
     (indexing, generating(decoding=dsi.QueryDecoding(top_k=5)), "QueryDecoding.top_k"),
     (partial(pretraining.PruningStudy, IMAGES), {"optimizer": "adam", "momentum": 0.5}, "momentum"),
