@@ -74,6 +74,11 @@ class Ranker:
     allowed: np.ndarray | None = None
 
     @cached_property
+    def _known_rare_words(self) -> dict[str, tuple[dict[str, int], Roles]]:
+        """By query. Pinning, weighing and choosing a passage all ask for them."""
+        return {}
+
+    @cached_property
     def weights(self) -> dict[str, float]:
         if self.body is None or self.ranking == "bm25":
             return {"document": 1.0}
@@ -95,6 +100,8 @@ class Ranker:
 
     def _rare_words(self, query: Query) -> tuple[dict[str, int], Roles]:
         """Returns the one document that has each of the query's rare words, and their roles."""
+        if query.text in self._known_rare_words:
+            return self._known_rare_words[query.text]
         lexicon, body = self.snapshot.contents.lexicon, self.body
         holders = {
             word: document
@@ -107,7 +114,11 @@ class Ranker:
                 lexicon.passages_with([query.terms[word], *others]).size
             )
 
-        return holders, roles(query.text, holders, stands_with)
+        self._known_rare_words[query.text] = found = (
+            holders,
+            roles(query.text, holders, stands_with),
+        )
+        return found
 
     def _shares(self, query: Query) -> np.ndarray:
         """How much each telling word counts, so that x86_64 is not three votes against one word.

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from lljax.data import MsMarco
+from lljax.data.notes import read_file
 from lljax.data.web import Url
 
 from . import hub_stand_in
@@ -30,6 +31,15 @@ def write_beir(tmp_path):
         return folder
 
     return write
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(tmp_path / name, name)
+
+    return write_and_read
 
 
 @pytest.fixture(autouse=True)

@@ -16,17 +16,7 @@ from PIL import Image
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from lljax.data import Layout
-from lljax.data.notes import read_file
 from lljax.errors import UserError
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(tmp_path / name, name)
-
-    return write_and_read
 
 
 def lines_of_headings(document):

@@ -14,15 +14,6 @@ from lljax.data.own_documents import read_documents
 from lljax.errors import UserError
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(tmp_path / name, name)
-
-    return write_and_read
-
-
 @pytest.mark.parametrize(
     ("page", "text"),
     [

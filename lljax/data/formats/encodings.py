@@ -20,7 +20,8 @@ _CELL_END = re.compile(rb'[\t\r\n"]')  # No code page has these bytes within a c
 _NEAR_TIE = 0.02  # In chardet's confidence.
 _BINARY = re.compile(r"\0[^\0]\0|\n\0|\A[^\r\n]?\0")  # Unlike the NULs that pad a field.
 
-_named: set[tuple[str, int]] = set()  # A table is opened several times, and named once.
+# By path and checksum. A table is opened several times, and its code page is sought and named once.
+_code_pages: dict[tuple[str, int], str] = {}
 
 
 def decode(data: bytes, path: epath.PathLike) -> str:
@@ -52,8 +53,10 @@ def decode_chunks(chunks: Iterable[bytes], path: epath.PathLike) -> Iterator[str
 
 
 def _encoding(data: bytearray, path: str) -> str:
-    if _is_mostly_utf8(data):
+    if data.isascii() or _is_mostly_utf8(data):
         return "UTF-8"
+    if (key := (path, zlib.crc32(data))) in _code_pages:
+        return _code_pages[key]
     import chardet
 
     # chardet scores only the start of its input, so it is given the cells that are not ASCII.
@@ -73,9 +76,8 @@ def _encoding(data: bytearray, path: str) -> str:
     encoding = best["encoding"] or "UTF-8"
     if encoding.upper().startswith("UTF"):
         return encoding.upper()
-    if (key := (path, zlib.crc32(data))) not in _named:
-        _named.add(key)
-        logger.warning("%s is not Unicode, so it was read as %s.", harmless(path), encoding)
+    _code_pages[key] = encoding
+    logger.warning("%s is not Unicode, so it was read as %s.", harmless(path), encoding)
     return encoding
 
 
