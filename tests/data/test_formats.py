@@ -59,8 +59,9 @@ def test_what_excel_and_powershell_write(write, monkeypatch, encoding, chunk_byt
         (b"ok\n" + "appended".encode("utf-16-le"), "a.txt", r"line 2: NUL .* Save"),
         (gzip.compress(b"line\n" * 99)[:-9], "a.gz", r"a.gz is truncated .* again"),
         (b"plain\n", "a.gz", r"a.gz is truncated or is not a gzip file"),
+        (b"header\0payload\n", "a.txt", r"line 1: NUL .* Save"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unreadable_bytes(write, content, name, message):
     with pytest.raises(UserError, match=message):

@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 _WINDOW_BYTES = 64 << 20
 _CELL_END = re.compile(rb'[\t\r\n"]')  # No code page has these bytes within a character.
 _NEAR_TIE = 0.02  # In chardet's confidence.
-_BINARY = re.compile(r"\0[^\0]\0|\n\0|\A[^\r\n]?\0")  # Unlike the NULs that pad a field.
+_BINARY = re.compile(r"\0[^\0]\0|\n\0")  # Unlike the NULs that pad a field.
+_BINARY_FROM_THE_START = re.compile(rf"\A[^\r\n\0]*\0|{_BINARY.pattern}")
 
 # By path and checksum. A table is opened several times, and its code page is sought and named once.
 _code_pages: dict[tuple[str, int], str] = {}
@@ -37,7 +38,8 @@ def decode_chunks(chunks: Iterable[bytes], path: epath.PathLike) -> Iterator[str
     encoding = _encoding(window, str(path))
     try:
         for text in codecs.iterdecode(itertools.chain(_cut(window), chunks), encoding):
-            if "\0" in text and (found := _BINARY.search(text)):
+            binary = _BINARY_FROM_THE_START if line == 1 else _BINARY
+            if "\0" in text and (found := binary.search(text)):
                 problem = "NUL characters, as in a binary file or UTF-16 with no byte-order mark"
                 line += _line_ends(text[: found.end()])
                 raise error_at(path, line, f"{problem}. Save the file as UTF-8.")
