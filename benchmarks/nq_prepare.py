@@ -56,7 +56,7 @@ def prepare(cache):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(time.process_time(), peak * (1 if sys.platform == "darwin" else 1024), flush=True)
 
-    logger = logging.getLogger("lljax.data.shards")
+    logger = logging.getLogger("lljax.data.downloads.shards")
     logger.setLevel(logging.INFO)
     logger.addFilter(report)
     report()

@@ -62,7 +62,7 @@ from lljax.experts import (
 from lljax.memory import ClassBalanced, PerClass, Reservoir, WriteRate
 from lljax.methods import LogisticHead, NearestMean, RanPac, Sam, SingleTask
 from lljax.models import Lora, PromptTuning
-from lljax.models.crammed import CrammedConfig
+from lljax.models.bert.crammed import CrammedConfig
 from lljax.pretraining import (
     ContinuedPretraining,
     DynaMs,

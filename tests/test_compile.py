@@ -83,14 +83,13 @@ def test_the_thesiss_step_is_lowered_with_no_network(start_python):
 
 # With one layer in each stack, since tracing takes its time in proportion.
 SHALLOW = """
-import dataclasses, sys
+import sys
 sys.modules["libtpu"] = None
 from lljax import compile
-from lljax.models import published
-for table in (published.PUBLISHED, published.STAND_INS):
-    for name, shape in table.items():
-        depths = dict.fromkeys((key for key in vars(shape) if key.endswith("_layers")), 1)
-        table[name] = dataclasses.replace(shape, **depths or {"depths": (1, 1, 1, 1)})
+from lljax.models.checkpoints import published
+depths = {"t5": {"num_encoder_layers": 1, "num_decoder_layers": 1}, "bert": {"num_layers": 1}}
+for shape in published.PUBLISHED.values():
+    shape.settings.update(depths.get(shape.family, {"depths": (1, 1, 1, 1)}))
 for files in sys.argv[2:]:
     flags = [f"--gin_file={name}.gin" for name in files.split()]
     compile.main([*flags, "--json", f"--topology={sys.argv[1]}"])

@@ -19,7 +19,9 @@ from etils import epath
 from gcsfs.retry import HttpError
 
 from lljax import config, errors, report, store
-from lljax.data import NaturalQuestions, own_documents, tfds_copy
+from lljax.data import NaturalQuestions
+from lljax.data.documents import own_documents
+from lljax.data.downloads import tfds_copy
 from lljax.errors import UserError
 from lljax.store import arrays
 from lljax.training import Run

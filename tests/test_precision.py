@@ -11,10 +11,10 @@ import pytest
 
 from lljax import analysis, transforms
 from lljax.models import T5Config, bind_t5
-from lljax.models.bert import BertConfig
-from lljax.models.projection import project
-from lljax.models.t5 import t5_shapes
-from lljax.models.token_head import load_token_head, token_logits
+from lljax.models.bert.model import BertConfig
+from lljax.models.bert.token_head import load_token_head, token_logits
+from lljax.models.layers.projection import project
+from lljax.models.t5.model import t5_shapes
 from lljax.retrieval.indexers.atomic import AtomicIndexer, _best
 from lljax.retrieval.indexers.pooled import PooledIndexer
 from lljax.retrieval.refitting import refit

@@ -79,7 +79,7 @@ class Body:
         if about["model"] is None:
             return lambda vectors, _: vectors
         if "prompt" in about:
-            from lljax.models.sentence import read_sentence_encoder
+            from lljax.models.sentence.encoder import read_sentence_encoder
 
             encoder = read_sentence_encoder(self.folder)
             return lambda texts, exactly: encoder.encode(texts, about["prompt"], exactly)
@@ -95,8 +95,8 @@ class Body:
 
 
 def _copy(name: str, kind: str, folder: Path) -> Manifest:
-    from lljax.models.files import fetch
-    from lljax.models.sentence import is_sentence_encoder, load_sentence_encoder
+    from lljax.models.checkpoints.files import fetch
+    from lljax.models.sentence.encoder import is_sentence_encoder, load_sentence_encoder
 
     if kind == "text":
         require(

@@ -126,7 +126,7 @@ def _add_corpus(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_corpus(arguments: argparse.Namespace) -> dict[str, Any]:
-    from lljax.data.own_documents import read_documents, read_training_queries
+    from lljax.data.documents.own_documents import read_documents, read_training_queries
 
     columns = arguments.id_column, arguments.title_column, arguments.text_column
     queries = None if arguments.queries is None else read_training_queries(arguments.queries)
@@ -177,7 +177,7 @@ def _unteach(arguments: argparse.Namespace) -> None:
 
 
 def _lessons_given(arguments: argparse.Namespace) -> dict[str, list[str]]:
-    from lljax.data.own_documents import read_training_queries
+    from lljax.data.documents.own_documents import read_training_queries
 
     is_one = (arguments.query is None) != (arguments.queries is None)
     require(is_one, "Give either a query and an id, or --queries FILE.")

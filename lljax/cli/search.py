@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 380
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lljax.data.own_documents import read_queries
+    from lljax.data.documents.own_documents import read_queries
     from lljax.index.filters import conditions
 
     require(arguments.k > 0, f"--k must be above zero, not {arguments.k}.")

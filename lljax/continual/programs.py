@@ -8,7 +8,7 @@ import numpy as np
 
 from lljax.data.tasks import Benchmark, Task
 from lljax.data.tasks.task import input_shape
-from lljax.models.published import stand_in
+from lljax.models.checkpoints.published import stand_in
 from lljax.training import Ewc, Partitioner
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
 

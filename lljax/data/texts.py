@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 
 from lljax.data import formats
-from lljax.data.listing import files_in
+from lljax.data.formats.listing import files_in
 from lljax.errors import require, warn_of_skipped
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from lljax.errors import require
 from lljax.models import PretrainedT5, trees
-from lljax.models.saving import FORMATS, new_folder, write_t5
+from lljax.models.t5.saving import FORMATS, new_folder, write_t5
 from lljax.models.trees import Params
 from lljax.retrieval.finished_run import PARTS, FinishedRun
 from lljax.retrieval.inputs.text import InputFormat

@@ -9,7 +9,7 @@ import numpy as np
 from lljax.data import SPLITS, Corpus, Query
 from lljax.dsi.stage import DsiStage
 from lljax.models import PretrainedT5, t5_config
-from lljax.models.t5 import t5_shapes
+from lljax.models.t5.model import t5_shapes
 from lljax.models.trees import Params
 from lljax.retrieval.indexing import Indexing
 from lljax.retrieval.inputs.packing import Packed

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from lljax.errors import require
 from lljax.memory import Rows
-from lljax.models.t5 import EOS
+from lljax.models.t5.model import EOS
 from lljax.retrieval.inputs.sources import Mixture, QuerySet
 
 tf.config.set_visible_devices([], "GPU")  # They are JAX's.

@@ -27,9 +27,9 @@ from lljax.models import (
     with_lora,
     with_prompt,
 )
-from lljax.models.published import stand_in
-from lljax.models.t5 import EOS
-from lljax.models.teacher_forcing import teacher_forced_loss
+from lljax.models.checkpoints.published import stand_in
+from lljax.models.t5.model import EOS
+from lljax.models.t5.teacher_forcing import teacher_forced_loss
 from lljax.models.trees import Params
 from lljax.study.unused import Unused
 from lljax.training import Artifact, Budget, Fit, Problem, RowBatches, Sums

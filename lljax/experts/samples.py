@@ -9,7 +9,7 @@ import numpy as np
 
 from lljax.data.questions import Question
 from lljax.models import Tokenizer
-from lljax.models.t5 import EOS
+from lljax.models.t5.model import EOS
 
 _COPIED_WORDS = 12  # So many words in a row, or a whole question of at least
 _COPIED_QUESTION = 5  # so many, count as a copy.

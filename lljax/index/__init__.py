@@ -1,7 +1,7 @@
 """A live search index, which follows your files and learns from use. Importing it loads no JAX."""
 
 from lljax.data import Document
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.own_documents import read_documents
 from lljax.index.hits import Hit
 from lljax.index.index import Index, sync
 from lljax.index.lessons import Lesson

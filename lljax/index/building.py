@@ -19,10 +19,10 @@ from lljax.index.settings import Settings
 from lljax.index.state import Snapshot, State
 from lljax.index.store import Manifest, Store
 from lljax.models import PretrainedT5, load_t5
-from lljax.models.saving import write_t5
-from lljax.models.sentence import is_sentence_encoder, load_sentence_encoder
+from lljax.models.checkpoints.weights import ONE_FILE, write_params
+from lljax.models.sentence.encoder import is_sentence_encoder, load_sentence_encoder
+from lljax.models.t5.saving import write_t5
 from lljax.models.trees import Params
-from lljax.models.weights import ONE_FILE, write_params
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lljax.data.gitignore import is_ignored
-from lljax.data.notes import NoteFiles, file_id
+from lljax.data.documents.gitignore import is_ignored
+from lljax.data.documents.notes import NoteFiles, file_id
 from lljax.errors import require
 from lljax.index.database import Held, Tables
 

@@ -10,10 +10,10 @@ import numpy as np
 from etils import epath
 
 from lljax.data import formats
-from lljax.data.beir_files import find_qrels, id_and_text, require_file
-from lljax.data.collection import Collector
-from lljax.data.notes import file_id
-from lljax.data.own_documents import read_query_pairs
+from lljax.data.corpora.beir_files import find_qrels, id_and_text, require_file
+from lljax.data.corpora.collection import Collector
+from lljax.data.documents.notes import file_id
+from lljax.data.documents.own_documents import read_query_pairs
 from lljax.errors import UserError, require
 from lljax.index.records import Queries, as_pairs, some
 from lljax.metrics import hits_at_k, mrr_at_k, ndcg_at_k

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from lljax.data.readers import KINDS
+from lljax.data.documents.readers import KINDS
 from lljax.retrieval.terms import terms_of
 
 _NAMED_BY_FOLDER = ("index", "_index", "readme")

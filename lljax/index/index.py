@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lljax.data import Document
-from lljax.data.notes import file_id
+from lljax.data.documents.notes import file_id
 from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 from lljax.index import evaluation, merging, searching, syncing

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lljax.data.notes import file_id
+from lljax.data.documents.notes import file_id
 from lljax.errors import require
 from lljax.index.database import Taught
 from lljax.index.lexicon import Lexicon, Postings, Words

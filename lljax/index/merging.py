@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lljax.data import formats
-from lljax.data.notes import NOTES, NoteFiles, file_id
+from lljax.data.documents.notes import NOTES, NoteFiles, file_id
 from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 from lljax.index.changes import Change, lessons_of

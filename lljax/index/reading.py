@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lljax.data import readers
+from lljax.data.documents import readers
 from lljax.errors import UserError
 from lljax.index.database import Held
 from lljax.index.records import Record, as_document

@@ -9,8 +9,8 @@ from typing import Any
 
 from lljax.data import Document
 from lljax.data.corpus import MAX_CHARACTERS, check_length
-from lljax.data.notes import IGNORED, LINKS, NoteFiles, describe_excluded
-from lljax.data.own_documents import OwnDocuments, read_documents
+from lljax.data.documents.notes import IGNORED, LINKS, NoteFiles, describe_excluded
+from lljax.data.documents.own_documents import OwnDocuments, read_documents
 from lljax.errors import UserError, require, warn_of_skipped
 from lljax.fingerprint import seed_for
 

@@ -76,6 +76,6 @@ def _hits(ranker: Ranker, query: Query, k: int, reranker: str | None) -> list[Hi
 
 @functools.cache
 def _load(name: str) -> Any:
-    from lljax.models.cross_encoder import load_cross_encoder
+    from lljax.models.sentence.cross_encoder import load_cross_encoder
 
     return load_cross_encoder(name)

@@ -16,9 +16,9 @@ from lljax.index.body import Body, Signals
 from lljax.index.database import Features, Taught
 from lljax.index.lexicon import pack_terms
 from lljax.index.records import Record
-from lljax.models.sentence import SentenceEncoder, in_batches, read_sentence_encoder
+from lljax.models.checkpoints.weights import read_params
+from lljax.models.sentence.encoder import SentenceEncoder, in_batches, read_sentence_encoder
 from lljax.models.trees import Params
-from lljax.models.weights import read_params
 
 _TOGETHER = 256  # Documents whose passages are sorted into batches together.
 _HEADING_TOKENS = 24

@@ -26,8 +26,8 @@ from lljax.index.state import Snapshot
 from lljax.index.t5_tuning import pseudo_queries
 from lljax.index.weights import is_held_back
 from lljax.models import load_t5
-from lljax.models.bert import BertConfig
-from lljax.models.sentence import PAD, pooled
+from lljax.models.bert.model import BertConfig
+from lljax.models.sentence.encoder import PAD, pooled
 from lljax.models.trees import Params
 from lljax.retrieval.selection import best
 from lljax.training import Budget, Fit, Problem, RowBatches, Run, Sums

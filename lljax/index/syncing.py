@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lljax.data.listing import is_hidden
-from lljax.data.notes import IGNORED, LINKS, file_id, list_files
+from lljax.data.documents.notes import IGNORED, LINKS, file_id, list_files
+from lljax.data.formats.listing import is_hidden
 from lljax.errors import require
 from lljax.fingerprint import digest
 from lljax.index.changes import Change

@@ -16,8 +16,8 @@ from lljax.index.lexicon import pack_terms
 from lljax.index.records import Record
 from lljax.index.t5_encoder import RECIPE, Encoder
 from lljax.models import PretrainedT5, load_t5
+from lljax.models.checkpoints.weights import read_params
 from lljax.models.trees import Params
-from lljax.models.weights import read_params
 from lljax.retrieval.indexers.pooled import VIEWS
 from lljax.retrieval.refitting.feature_cache import CachedFeatures
 from lljax.retrieval.refitting.refit import Refit

@@ -14,8 +14,8 @@ from lljax.heads.logistic import most_per_class
 from lljax.memory import Rows
 from lljax.models import Lora
 from lljax.models.bodies import BertBody
-from lljax.models.files import fetch
-from lljax.models.sentence import FILES, is_sentence_encoder, read_sentence_encoder
+from lljax.models.checkpoints.files import fetch
+from lljax.models.sentence.encoder import FILES, is_sentence_encoder, read_sentence_encoder
 from lljax.problems import frozen
 from lljax.training import Artifact, Fit, Method
 

@@ -1,13 +1,13 @@
 """Models in Flax NNX, their weights, tokenizers and decoding."""
 
+from lljax.models.adapters.lora import Lora, with_lora
+from lljax.models.adapters.prompt_tuning import PromptTuning, with_prompt
 from lljax.models.backbone import Backbone, from_nnx, load_backbone
-from lljax.models.decoding import Beams, beam_search, greedy_search, sample
-from lljax.models.lora import Lora, with_lora
-from lljax.models.pretrained import PretrainedT5, load_t5, t5_config
-from lljax.models.prompt_tuning import PromptTuning, with_prompt
-from lljax.models.t5 import T5, bind_t5
-from lljax.models.t5_layers import T5Config
-from lljax.models.tokenizer import Tokenizer
+from lljax.models.t5.decoding import Beams, beam_search, greedy_search, sample
+from lljax.models.t5.layers import T5Config
+from lljax.models.t5.model import T5, bind_t5
+from lljax.models.t5.pretrained import PretrainedT5, load_t5, t5_config
+from lljax.models.t5.tokenizer import Tokenizer
 
 __all__ = [
     "T5",

@@ -12,24 +12,25 @@ from flax import nnx
 
 from lljax.errors import require
 from lljax.fingerprint import checksums, digest, sealed, seed_for
-from lljax.models import t5x, trees
-from lljax.models.binding import fresh_params
+from lljax.models import trees
+from lljax.models.bert.pretrained import BERT_KINDS, PretrainedBert, load_bert
 from lljax.models.bodies import BertBody, Body, MlpBody, ResNetBody, T5Body, VitBody
-from lljax.models.files import fetch
-from lljax.models.huggingface import T5_KINDS
-from lljax.models.images import reshaped
+from lljax.models.checkpoints.files import fetch
+from lljax.models.checkpoints.published import TINY, stand_in_shape
+from lljax.models.checkpoints.weights import settings_of
+from lljax.models.layers.binding import fresh_params
 from lljax.models.mlp import MlpConfig
 from lljax.models.nnx_body import NnxBody
-from lljax.models.pretrained import TINY, PretrainedT5, load_t5
-from lljax.models.pretrained_bert import BERT_KINDS, PretrainedBert, load_bert
-from lljax.models.pretrained_resnet import TIMM_RESNETS, load_resnet
-from lljax.models.pretrained_vit import VIT_KINDS, load_vit
-from lljax.models.published import STAND_INS
-from lljax.models.resnet import ResNetConfig
-from lljax.models.t5 import EOS
-from lljax.models.tokenizer import Tokenizer
+from lljax.models.t5 import t5x
+from lljax.models.t5.huggingface import T5_KINDS
+from lljax.models.t5.model import EOS
+from lljax.models.t5.pretrained import PretrainedT5, load_t5
+from lljax.models.t5.tokenizer import Tokenizer
 from lljax.models.trees import BATCH_AXIS, Params
-from lljax.models.weights import settings_of
+from lljax.models.vision.images import reshaped
+from lljax.models.vision.pretrained_resnet import TIMM_RESNETS, load_resnet
+from lljax.models.vision.pretrained_vit import VIT_KINDS, load_vit
+from lljax.models.vision.resnet import ResNetConfig
 
 MLP = "mlp"
 _TINY_RESNET = ResNetConfig((1, 1), (8, 16), 8)
@@ -250,8 +251,8 @@ def _kind(model: str, data: str) -> str:
     require(model, "MODEL is empty. Name a hub model, a folder, or mlp.")
     if model == TINY:
         return {"text": "bert", "images": "resnet"}.get(data, MLP)
-    if model in STAND_INS:
-        return type(STAND_INS[model]).__name__.removesuffix("Config").lower()
+    if shape := stand_in_shape(model):
+        return shape.family
     if model == MLP or t5x.find_checkpoint(model):
         return MLP if model == MLP else "t5"
     with settings_of(fetch(model, ["config.json"])) as settings:

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from lljax.models.bert import Bert, BertConfig
-from lljax.models.binding import bind
-from lljax.models.dropout import Dropout, token_seeds
+from lljax.models.bert.model import Bert, BertConfig
+from lljax.models.layers.binding import bind
+from lljax.models.layers.dropout import Dropout, token_seeds
 from lljax.models.mlp import Mlp, MlpConfig
-from lljax.models.resnet import ResNet, ResNetConfig
-from lljax.models.t5 import PAD, T5, T5Config
+from lljax.models.t5.model import PAD, T5, T5Config
 from lljax.models.trees import Params
-from lljax.models.vit import Vit, VitConfig
+from lljax.models.vision.resnet import ResNet, ResNetConfig
+from lljax.models.vision.vit import Vit, VitConfig
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

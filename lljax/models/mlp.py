@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import jax
 from flax import nnx
 
-from lljax.models.dropout import Dropout
+from lljax.models.layers.dropout import Dropout
 
 _INITIALIZER = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
 

@@ -7,8 +7,8 @@ from typing import Any
 from lljax.data.tasks import GeneratedTasks, TaskSource
 from lljax.errors import require, require_choice, require_positive
 from lljax.methods import Finetune
-from lljax.models.pretrained_bert import load_bert
-from lljax.models.published import stand_in
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.checkpoints.published import stand_in
 from lljax.pretraining.one_task import only_task
 from lljax.pretraining.text_methods import MaskedFirst, Tartan
 from lljax.pretraining.text_stage import TextStage

@@ -16,9 +16,9 @@ from lljax.errors import require, require_choice, require_not_negative, require_
 from lljax.memory import Rows
 from lljax.methods import MetaInit
 from lljax.metrics import summarize
-from lljax.models.crammed import CrammedConfig
-from lljax.models.pretrained_bert import load_bert
-from lljax.models.published import stand_in
+from lljax.models.bert.crammed import CrammedConfig
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.checkpoints.published import stand_in
 from lljax.models.trees import Params
 from lljax.pretraining.special_batch import InjectedBatches
 from lljax.pretraining.token_rows import describe_rows, token_blocks

@@ -18,8 +18,7 @@ from lljax.data.tasks.task import input_shape
 from lljax.errors import UserError, require, require_choice, require_not_negative, require_positive
 from lljax.metrics import summarize
 from lljax.models.backbone import MLP, backbone_of, data_kind
-from lljax.models.pretrained import TINY
-from lljax.models.published import stand_in
+from lljax.models.checkpoints.published import TINY, stand_in
 from lljax.pretraining.held_out import HeldOutPruning
 from lljax.pretraining.one_task import only_task
 from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest

@@ -15,7 +15,7 @@ from lljax.fingerprint import seed_for
 from lljax.memory import Rows
 from lljax.models.backbone import Backbone
 from lljax.models.trees import Params
-from lljax.pretraining.augmentation import augmented
+from lljax.models.vision.augmentation import augmented
 from lljax.problems import Classify
 from lljax.training import Artifact, Budget, Callback, Fit, Problem, RowBatches, Run, Sums
 from lljax.training.fit import Source

@@ -17,8 +17,8 @@ from lljax.memory import Rows
 from lljax.metrics import f1_scores
 from lljax.models import trees
 from lljax.models.backbone import bert_backbone
-from lljax.models.pretrained_bert import PretrainedBert
-from lljax.models.token_head import load_token_head
+from lljax.models.bert.pretrained import PretrainedBert
+from lljax.models.bert.token_head import load_token_head
 from lljax.models.trees import Params
 from lljax.pretraining.token_rows import token_blocks
 from lljax.problems import Classify, Plain

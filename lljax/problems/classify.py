@@ -15,7 +15,7 @@ import optax
 
 from lljax.fingerprint import seed_for
 from lljax.models import with_lora
-from lljax.models.t5_layers import MASKED
+from lljax.models.layers import MASKED
 from lljax.models.trees import Params
 from lljax.training import Problem, Sums
 

@@ -9,9 +9,9 @@ import numpy as np
 import optax
 
 from lljax.fingerprint import seed_for
-from lljax.models.binding import bind, fresh_params
-from lljax.models.crammed import CrammedBert, CrammedConfig
-from lljax.models.token_head import token_logits
+from lljax.models.bert.crammed import CrammedBert, CrammedConfig
+from lljax.models.bert.token_head import token_logits
+from lljax.models.layers.binding import bind, fresh_params
 from lljax.models.trees import Params
 from lljax.problems.classify import Classify
 from lljax.training import Problem, Sums

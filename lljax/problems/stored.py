@@ -10,7 +10,7 @@ from lljax.errors import require
 from lljax.fingerprint import describe, without_code
 from lljax.models import bodies
 from lljax.models.backbone import Backbone, load_backbone, of_arrays
-from lljax.models.pretrained_bert import load_bert
+from lljax.models.bert.pretrained import load_bert
 from lljax.problems.adaptation import LocalAdaptation
 from lljax.problems.adapting import Adapting
 from lljax.problems.classify import Classify, Spans

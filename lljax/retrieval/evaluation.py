@@ -10,7 +10,7 @@ import numpy as np
 from lljax.data import Corpus, Query
 from lljax.fingerprint import digest
 from lljax.metrics import hits_at_k, mrr_at_k
-from lljax.models.t5 import PAD
+from lljax.models.t5.model import PAD
 from lljax.models.trees import Params
 from lljax.retrieval.indexers.base import DEPTH
 from lljax.retrieval.inputs.text import InputFormat

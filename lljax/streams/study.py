@@ -9,8 +9,8 @@ from lljax.data.tasks import Benchmark, GeneratedTasks
 from lljax.errors import require, require_choice, require_positive
 from lljax.methods import Finetune
 from lljax.models.backbone import backbone_of
-from lljax.models.pretrained_bert import load_bert
-from lljax.models.published import stand_in
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.checkpoints.published import stand_in
 from lljax.problems.scenarios import Outputs
 from lljax.problems.stored import runtime_of
 from lljax.problems.windows import Windows

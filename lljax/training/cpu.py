@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from lljax.models.binding import QUICK_COMPILE
+from lljax.models.layers.binding import QUICK_COMPILE
 
 
 def compiler_options(mesh: Any, quick: bool = False) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from lljax import Classifier
 from lljax.cli import main
-from lljax.models.sentence import load_sentence_encoder
+from lljax.models.sentence.encoder import load_sentence_encoder
 
 JANUARY = """Tickets of January
 

@@ -14,7 +14,7 @@ from lljax.errors import UserError
 from lljax.memory import PerClass
 from lljax.models import load_t5
 from lljax.models.backbone import _t5_tokens
-from lljax.models.convolution import convolve
+from lljax.models.vision.convolution import convolve
 from lljax.problems.scenarios import Outputs
 from lljax.training import Ewc, Run
 

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from lljax.data import MsMarco
-from lljax.data.notes import read_file
-from lljax.data.web import Url
+from lljax.data.documents.notes import read_file
+from lljax.data.downloads.web import Url
 
 from . import hub_stand_in
 

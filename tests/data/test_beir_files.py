@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from lljax.data import Document
-from lljax.data.beir_files import read_folder
+from lljax.data.corpora.beir_files import read_folder
 from lljax.errors import UserError
 
 

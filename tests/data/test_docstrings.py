@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 
-from lljax.data.docstrings import split_summary
+from lljax.data.corpora.docstrings import split_summary
 
 NUMPY_STYLE = """
     blend(x, y, /, out=None,

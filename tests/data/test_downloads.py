@@ -19,7 +19,7 @@ from etils import epath
 
 from lljax import config
 from lljax.data import MsMarco, NaturalQuestions
-from lljax.data.web import Url
+from lljax.data.downloads.web import Url
 from lljax.errors import TransientError, UserError
 
 from .hub_stand_in import parquet_file, shard_names

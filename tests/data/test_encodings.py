@@ -6,7 +6,8 @@ import os
 import pytest
 from etils import epath
 
-from lljax.data import formats, own_documents
+from lljax.data import formats
+from lljax.data.documents import own_documents
 from lljax.errors import UserError
 
 TEXTS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from lljax.data.notes import list_files
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.notes import list_files
+from lljax.data.documents.own_documents import read_documents
 from lljax.errors import UserError
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from lljax.data import Document
-from lljax.data.notes import list_files
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.notes import list_files
+from lljax.data.documents.own_documents import read_documents
 from lljax.errors import UserError
 
 
@@ -109,7 +109,8 @@ def test_listing_loads_no_heavy_library(tmp_path):
     _write(tmp_path, {"a.pdf": b"", "b.md": b""})
     heavy = "jax tensorflow lxml w3lib docutils markdown_it pypdfium2 yaml"
     code = (
-        "import collections, sys, lljax.data.own_documents, lljax.data.notes as notes\n"
+        "import collections, sys, lljax.data.documents.own_documents\n"
+        "from lljax.data.documents import notes\n"
         "print(*notes.list_files('.', collections.Counter()), *sys.modules.keys() & sys.argv)"
     )
     command = [sys.executable, "-c", code, *heavy.split()]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from lljax.data import Document, Layout
-from lljax.data.own_documents import read_documents, read_queries, read_training_queries
+from lljax.data.documents.own_documents import read_documents, read_queries, read_training_queries
 from lljax.errors import UserError
 from lljax.fingerprint import describe
 

@@ -8,7 +8,7 @@ import pytest
 from etils import epath
 
 from lljax.data import SPLITS, MsMarco
-from lljax.data.cache import Cache
+from lljax.data.downloads.cache import Cache
 from lljax.errors import UserError
 
 
@@ -90,7 +90,7 @@ def test_a_damaged_cache_is_named(msmarco, cache, name):
 
 WRITER = """
 import os, sys, time
-from lljax.data.cache import Cache
+from lljax.data.downloads.cache import Cache
 
 def write(folder):
     print("writing", flush=True)

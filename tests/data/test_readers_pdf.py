@@ -2,8 +2,8 @@ import zlib
 
 import pytest
 
-from lljax.data.notes import read_file
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.notes import read_file
+from lljax.data.documents.own_documents import read_documents
 from lljax.errors import UserError
 
 # Helvetica, with codes for the glyphs that TeX draws apart and for a ligature.

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lljax.data.notes import read_file
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.notes import read_file
+from lljax.data.documents.own_documents import read_documents
 from lljax.errors import UserError
 
 
@@ -187,9 +187,11 @@ def test_threads_get_their_own_documents_and_the_workers_warnings(read, caplog):
 
 
 def test_the_worker_is_stopped_at_its_limit_and_started_again(read, monkeypatch):
-    from lljax.data.readers import worker
+    from lljax.data.documents.readers import worker
 
-    monkeypatch.setattr("lljax.data.readers._limits", lambda *_: worker.Limits(0.01, 1024))
+    monkeypatch.setattr(
+        "lljax.data.documents.readers._limits", lambda *_: worker.Limits(0.01, 1024)
+    )
     with pytest.raises(UserError, match=r"a\.md: it takes more than 0 seconds"):
         read("a.md", "- a\n" * 200_000)
     monkeypatch.undo()

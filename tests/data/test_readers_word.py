@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from lljax.data.notes import read_file
+from lljax.data.documents.notes import read_file
 from lljax.errors import UserError
 
 USUAL = "http://schemas.openxmlformats.org/{}/2006/{}"

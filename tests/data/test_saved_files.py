@@ -10,7 +10,8 @@ import openpyxl
 import pytest
 from etils import epath
 
-from lljax.data import Document, own_documents
+from lljax.data import Document
+from lljax.data.documents import own_documents
 from lljax.data.questions import read_questions
 from lljax.data.tasks import OwnTasks
 from lljax.data.tasks.labelled import read_texts

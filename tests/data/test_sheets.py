@@ -8,7 +8,8 @@ import openpyxl
 import pytest
 from etils import epath
 
-from lljax.data import formats, own_documents
+from lljax.data import formats
+from lljax.data.documents import own_documents
 from lljax.data.tasks import OwnTasks, labelled
 from lljax.errors import UserError
 

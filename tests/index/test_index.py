@@ -11,7 +11,7 @@ import pytest
 import Stemmer
 
 from lljax import Index
-from lljax.data.own_documents import read_documents
+from lljax.data.documents.own_documents import read_documents
 from lljax.errors import UserError
 from lljax.index import Document, Settings
 

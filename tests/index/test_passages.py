@@ -10,7 +10,7 @@ import pytest
 
 from lljax import Index
 from lljax.data import Document, Layout
-from lljax.data.notes import read_file
+from lljax.data.documents.notes import read_file
 from lljax.index import passages
 from lljax.index.lexicon import Lexicon, Words, pack_terms
 from lljax.index.rare_words import is_code

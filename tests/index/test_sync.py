@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from lljax import Index
-from lljax.data import readers
+from lljax.data.documents import readers
 from lljax.errors import UserError
 from lljax.index import Lesson, Synced, sentence_body, sync
 

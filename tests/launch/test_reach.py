@@ -114,6 +114,6 @@ def test_no_check_is_made_if_it_is_turned_off_or_the_tpu_is_there(cloud, start):
 
 
 def test_the_script_names_the_repository_that_lljax_reads():
-    from lljax.data import nq_parquet
+    from lljax.data.corpora import nq_parquet
 
     assert f"\nNQ={nq_parquet.REPOSITORY}\n" in SCRIPT.with_name("reach.sh").read_text()

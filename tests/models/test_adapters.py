@@ -6,7 +6,7 @@ import pytest
 
 from lljax.errors import UserError
 from lljax.models import Lora, PromptTuning, bind_t5, greedy_search, load_t5, with_lora, with_prompt
-from lljax.models.bert import BertConfig, bert_shapes
+from lljax.models.bert.model import BertConfig, bert_shapes
 
 
 def test_lora_adds_a_product_of_low_rank_to_the_chosen_matrices():

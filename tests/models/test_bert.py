@@ -10,10 +10,10 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from lljax.errors import UserError
-from lljax.models.bert import bind_bert
-from lljax.models.dropout import token_seeds
-from lljax.models.files import fetch
-from lljax.models.pretrained_bert import load_bert
+from lljax.models.bert.model import bind_bert
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.checkpoints.files import fetch
+from lljax.models.layers.dropout import token_seeds
 
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
 

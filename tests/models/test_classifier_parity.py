@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from lljax.models.backbone import load_backbone
-from lljax.models.binding import bind
-from lljax.models.convolution import convolve, max_pool
-from lljax.models.pretrained_resnet import load_resnet
-from lljax.models.resnet import ResNet
+from lljax.models.layers.binding import bind
+from lljax.models.vision.convolution import convolve, max_pool
+from lljax.models.vision.pretrained_resnet import load_resnet
+from lljax.models.vision.resnet import ResNet
 
 
 def reference(name, key):

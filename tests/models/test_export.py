@@ -16,8 +16,8 @@ from lljax.dsi.export import export_run
 from lljax.errors import UserError
 from lljax.fingerprint import describe
 from lljax.models import T5Config, Tokenizer, bind_t5, load_t5, trees
-from lljax.models.saving import FORMATS, write_t5
-from lljax.models.t5 import t5_shapes
+from lljax.models.t5.model import t5_shapes
+from lljax.models.t5.saving import FORMATS, write_t5
 from lljax.training import Budget, Run
 
 CONFIG = T5Config(320, 16, 3, 4, 24, 1, 1, gated=True, tied_output=False)

@@ -12,7 +12,9 @@ import pytest
 
 from lljax import errors, packaged
 from lljax.errors import UserError
-from lljax.models import files, load_t5, t5x
+from lljax.models import load_t5
+from lljax.models.checkpoints import files
+from lljax.models.t5 import t5x
 
 HANG_UP = 0
 

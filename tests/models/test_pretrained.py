@@ -14,9 +14,10 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import normalizers
 
 from lljax.errors import UserError
-from lljax.models import Tokenizer, huggingface, load_t5, t5_config
-from lljax.models.files import copy_here
-from lljax.models.t5 import t5_shapes
+from lljax.models import Tokenizer, load_t5, t5_config
+from lljax.models.checkpoints.files import copy_here
+from lljax.models.t5 import huggingface
+from lljax.models.t5.model import t5_shapes
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lljax.models.projection import project
+from lljax.models.layers.projection import project
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (5, 3)])

@@ -2,12 +2,13 @@ import jax
 import pytest
 
 from lljax.models import load_backbone
-from lljax.models.published import ENCODERS, stand_in
+from lljax.models.checkpoints.published import PUBLISHED, stand_in
 
 pytestmark = pytest.mark.slow
 
 # The same architecture from another publisher, which test_classifier_parity.py downloads anyway.
 TWINS = {"microsoft/resnet-18": "timm/resnet18.a1_in1k"}
+ENCODERS = [name for name, shape in PUBLISHED.items() if shape.family != "t5"]
 
 
 @pytest.mark.parametrize("name", [name for name in ENCODERS if "large" not in name])

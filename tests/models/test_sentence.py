@@ -10,8 +10,8 @@ import pytest
 from lljax import Classifier, Index
 from lljax.errors import UserError
 from lljax.index.searching import RERANKER
-from lljax.models.cross_encoder import load_cross_encoder
-from lljax.models.sentence import load_sentence_encoder
+from lljax.models.sentence.cross_encoder import load_cross_encoder
+from lljax.models.sentence.encoder import load_sentence_encoder
 
 RECORDED = dict(np.load(Path(__file__).with_name("sentences.npz")))
 TEXTS, LOGITS = RECORDED.pop("texts").tolist(), RECORDED.pop("logits")

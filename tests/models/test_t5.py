@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lljax.models import T5Config, bind_t5, greedy_search, sample, t5_layers
-from lljax.models.dropout import Dropout, token_seeds
-from lljax.models.pretrained import random_params
+from lljax.models import T5Config, bind_t5, greedy_search, sample
+from lljax.models.layers.dropout import Dropout, token_seeds
+from lljax.models.t5 import layers as t5_layers
+from lljax.models.t5.pretrained import random_params
 from lljax.retrieval.queries.seq2seq import Seq2Seq, TextPairs
 
 CONFIG = T5Config(12, 16, 2, 4, 24, num_encoder_layers=2, num_decoder_layers=2)

@@ -13,8 +13,9 @@ from etils import epath
 from flax import serialization, traverse_util
 
 from lljax.errors import UserError
-from lljax.models import T5Config, Tokenizer, bind_t5, load_t5, t5_config, t5x
-from lljax.models.t5 import t5_shapes
+from lljax.models import T5Config, Tokenizer, bind_t5, load_t5, t5_config
+from lljax.models.t5 import t5x
+from lljax.models.t5.model import t5_shapes
 
 CONFIG = T5Config(400, 16, 3, 4, 24, 1, 2, gated=True, tied_output=False)
 EMBEDDING = "target.token_embedder.embedding"

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lljax.models import T5Config, bind_t5
-from lljax.models.decoding import trie_sample, trie_search
-from lljax.models.pretrained import random_params
-from lljax.models.t5 import EOS, PAD
-from lljax.models.trie import build_trie
+from lljax.models.t5.decoding import trie_sample, trie_search
+from lljax.models.t5.model import EOS, PAD
+from lljax.models.t5.pretrained import random_params
+from lljax.models.t5.trie import build_trie
 
 CONFIG = T5Config(12, 16, 2, 8, 32, num_encoder_layers=1, num_decoder_layers=2)
 LENGTH, MOST = 5, 24

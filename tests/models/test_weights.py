@@ -15,11 +15,12 @@ import sentencepiece
 from safetensors.numpy import load_file, save_file
 
 from lljax.errors import UserError
-from lljax.models import Tokenizer, huggingface, load_t5, t5x
-from lljax.models.files import fetch
-from lljax.models.pretrained import random_params
-from lljax.models.pretrained_bert import load_bert
-from lljax.models.pretrained_resnet import load_resnet
+from lljax.models import Tokenizer, load_t5
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.checkpoints.files import fetch
+from lljax.models.t5 import huggingface, t5x
+from lljax.models.t5.pretrained import random_params
+from lljax.models.vision.pretrained_resnet import load_resnet
 
 SOURCES = {"bert": "google/bert_uncased_L-2_H-128_A-2", "resnet": "microsoft/resnet-50"}
 LOADERS = {

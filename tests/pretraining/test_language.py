@@ -12,11 +12,11 @@ from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.data.texts import GeneratedText, TextFiles
 from lljax.errors import UserError
 from lljax.methods import ExperienceReplay, MetaInit, Method, chain
-from lljax.models.bert import bind_bert
-from lljax.models.binding import parameter_shapes
-from lljax.models.crammed import CrammedBert, CrammedConfig
-from lljax.models.pretrained_bert import load_bert
-from lljax.models.token_head import load_token_head, token_logits
+from lljax.models.bert.crammed import CrammedBert, CrammedConfig
+from lljax.models.bert.model import bind_bert
+from lljax.models.bert.pretrained import load_bert
+from lljax.models.bert.token_head import load_token_head, token_logits
+from lljax.models.layers.binding import parameter_shapes
 from lljax.pretraining.special_batch import InjectedBatches
 from lljax.problems.masked_text import Masking
 from lljax.training import Run

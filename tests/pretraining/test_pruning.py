@@ -11,7 +11,7 @@ from scipy.stats import norm
 from lljax import config, pretraining, report
 from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.errors import UserError
-from lljax.pretraining.augmentation import augmented, cropped, shifted
+from lljax.models.vision.augmentation import augmented, cropped, shifted
 from lljax.pretraining.held_out import chances_wrong, standings
 from lljax.pretraining.pruners import highest, margins
 from lljax.pretraining.pruning_trainer import Trainer

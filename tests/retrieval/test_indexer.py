@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from lljax.dsi import ThesisRecipe
 from lljax.models import T5Config, trees
-from lljax.models.pretrained import random_params
+from lljax.models.t5.pretrained import random_params
 from lljax.retrieval.indexers.atomic import AtomicIndexer, _best
 from lljax.retrieval.inputs.packing import first_fit, pack
 from lljax.retrieval.inputs.text import pad

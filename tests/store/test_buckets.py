@@ -51,8 +51,9 @@ import sys
 from pathlib import Path
 import numpy as np
 from lljax import store
-from lljax.models import load_t5, saving
-from lljax.models.sentence import load_sentence_encoder
+from lljax.models import load_t5
+from lljax.models.t5 import saving
+from lljax.models.sentence.encoder import load_sentence_encoder
 from lljax.training import artifacts
 
 t5 = load_t5("random:tiny")

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from lljax.data.cache import Cache
-from lljax.models.saving import new_folder
+from lljax.data.downloads.cache import Cache
+from lljax.models.t5.saving import new_folder
 from lljax.store import replacing, write_text
 
 

@@ -8,7 +8,7 @@ from lljax.data.questions import Domain, GeneratedDomains, Question
 from lljax.data.tasks import Benchmark
 from lljax.errors import UserError
 from lljax.models import load_backbone
-from lljax.models.pretrained_bert import load_bert
+from lljax.models.bert.pretrained import load_bert
 from lljax.problems.stored import runtime_of
 from lljax.streams import StreamStudy, Windows
 

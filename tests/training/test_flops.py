@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lljax.models.convolution import convolve
+from lljax.models.vision.convolution import convolve
 from lljax.training import flops
 
 X, W = np.ones((5, 7), "f4"), np.ones((7, 7), "f4")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from lljax.data import formats
-from lljax.data.listing import files_in, folders_in
+from lljax.data.formats.listing import files_in, folders_in
 from lljax.errors import require
 
 logger = logging.getLogger(__name__)

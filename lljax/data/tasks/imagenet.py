@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from lljax.data import tfds_copy
-from lljax.data.cache import Cache, stamps
+from lljax.data.downloads import tfds_copy
+from lljax.data.downloads.cache import Cache, stamps
 from lljax.data.tasks.stored_images import StoredImages, square_jpeg, writing_images
 from lljax.data.tasks.task import Benchmark, Examples, Task
 from lljax.errors import UserError, require, require_positive

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lljax.data.listing import files_in, folders_in
+from lljax.data.formats.listing import files_in, folders_in
 from lljax.data.tasks import pixels
 from lljax.errors import UserError, require
 

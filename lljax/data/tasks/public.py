@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from lljax.data import tfds_copy
+from lljax.data.downloads import tfds_copy
 from lljax.data.tasks.task import Examples, as_inputs
 from lljax.errors import UserError, require
 from lljax.store import buckets

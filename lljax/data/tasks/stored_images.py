@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from lljax.data.stored import Rows, writing
+from lljax.data.downloads.stored import Rows, writing
 
 
 def square_jpeg(image: np.ndarray, side: int) -> bytes:

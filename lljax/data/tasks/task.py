@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from lljax.data.listing import in_natural_order
+from lljax.data.formats.listing import in_natural_order
 from lljax.data.sampling import shuffled_positions
 from lljax.data.tasks.stored_images import StoredImages
 from lljax.errors import UserError, require

@@ -12,9 +12,9 @@ import numpy as np
 from lljax.data import Corpus
 from lljax.errors import require, require_positive
 from lljax.fingerprint import seed_for
-from lljax.models.bert import BertConfig, bind_bert
-from lljax.models.pretrained_bert import PretrainedBert, load_bert
-from lljax.models.t5 import EOS, PAD
+from lljax.models.bert.model import BertConfig, bind_bert
+from lljax.models.bert.pretrained import PretrainedBert, load_bert
+from lljax.models.t5.model import EOS, PAD
 from lljax.models.trees import Params
 from lljax.retrieval.docids.cluster_tree import ClusterTree, fit_tree, number_points
 from lljax.retrieval.indexers.base import DEPTH

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lljax.models import bind_t5
-from lljax.models.t5 import T5, Encoded
+from lljax.models.t5.model import T5, Encoded
 from lljax.models.trees import Params
 from lljax.retrieval.imprinting import Moments
 from lljax.retrieval.indexers.atomic import AtomicIndexer, cross_entropy, unit

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from lljax.models import T5Config, bind_t5
-from lljax.models.decoding import trie_sample, trie_search
-from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD, T5, Encoded
-from lljax.models.teacher_forcing import target_loss
+from lljax.models.layers.dropout import token_seeds
+from lljax.models.t5.decoding import trie_sample, trie_search
+from lljax.models.t5.model import PAD, T5, Encoded
+from lljax.models.t5.teacher_forcing import target_loss
+from lljax.models.t5.trie import Trie, build_trie
 from lljax.models.trees import Params
-from lljax.models.trie import Trie, build_trie
 from lljax.retrieval.indexers.base import DEPTH, Indexer
 from lljax.retrieval.inputs.packing import Packed, encode_packed
 from lljax.training import Sums

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD, T5, Encoded
+from lljax.models.layers.dropout import token_seeds
+from lljax.models.t5.model import PAD, T5, Encoded
 from lljax.training import Batches, MixtureSampler
 
 _PROBED_STEPS = 32

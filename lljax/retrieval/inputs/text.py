@@ -8,7 +8,7 @@ import numpy as np
 
 from lljax.errors import require
 from lljax.models import Tokenizer
-from lljax.models.t5 import EOS, PAD
+from lljax.models.t5.model import EOS, PAD
 
 
 def pad(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from lljax.models import T5Config, bind_t5
-from lljax.models.dropout import token_seeds
-from lljax.models.t5 import PAD
-from lljax.models.teacher_forcing import teacher_forced_loss
+from lljax.models.layers.dropout import token_seeds
+from lljax.models.t5.model import PAD
+from lljax.models.t5.teacher_forcing import teacher_forced_loss
 from lljax.models.trees import Params
 from lljax.retrieval.inputs.text import InputFormat, fitted_lengths
 from lljax.training import Batches, MixtureSampler, Problem, Sums

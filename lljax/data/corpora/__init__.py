@@ -1,0 +1,1 @@
+"""The retrieval benchmarks of DSI++, and how each is cut into corpora."""

@@ -1,0 +1,116 @@
+"""Reads and checks the documents, queries and judgements of one folder in BEIR's layout."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from etils import epath
+
+from lljax.data import formats
+from lljax.data.corpora.collection import Collector, JudgedQueries
+from lljax.data.corpus import SPLITS, Document
+from lljax.errors import UserError
+from lljax.store import buckets
+
+LAYOUT = """A BEIR folder holds these files, any of which may be gzipped:
+  corpus.jsonl                {"_id": ..., "title": ..., "text": ...} on each line
+  queries.jsonl               {"_id": ..., "text": ...} on each line
+  qrels/{train,dev,test}.tsv  query-id, corpus-id, score (one split is enough)"""
+_SPLIT_NAMES = {"train": "train(ing)?", "dev": "dev|val(id(ation)?)?", "test": "test(ing)?"}
+_ENDING = r"(\.(tsv|csv|txt|qrels|xlsx))?(\.gz)?"
+
+
+@dataclass(frozen=True)
+class BeirFiles:
+    """The files of a folder."""
+
+    corpus: epath.Path
+    queries: epath.Path | None
+    qrels: Mapping[str, epath.Path]
+
+    @property
+    def paths(self) -> list[epath.Path]:
+        return [path for path in (self.corpus, self.queries, *self.qrels.values()) if path]
+
+    def read(self, into: Collector, with_metadata: bool = False) -> None:
+        for record in formats.read_json_lines(self.corpus):
+            id_, text = id_and_text(record)
+            title = record.text(record.named("title"), required=False)
+            metadata = record.others("_id", "title", "text") if with_metadata else {}
+            into.add_document(record, Document(id_, title, text, metadata))
+        into.require_documents(self.corpus)
+        for record in formats.read_json_lines(self.queries) if self.queries else ():
+            into.add_query(record, *id_and_text(record))
+        for split, path in self.qrels.items():
+            into.add_qrels(split, path)
+
+
+@dataclass(frozen=True)
+class BeirFolder:
+    """A folder's usable contents, in memory and by id."""
+
+    path: epath.Path
+    documents: Mapping[str, Document]
+    queries: JudgedQueries
+    skipped: Counter[str]
+
+
+def id_and_text(record: formats.Record) -> tuple[str, str]:
+    return record.id(record.named("_id")), record.text(record.named("text"))
+
+
+def find_files(path: epath.Path, *, needs_queries: bool) -> BeirFiles:
+    if not path.is_dir():
+        raise UserError(f"{path} is not a folder. Check the path. {LAYOUT}")
+    corpus, qrels = require_file(path / "corpus.jsonl"), find_qrels(path)
+    find_queries = require_file if needs_queries or qrels else formats.find_file
+    queries = find_queries(path / "queries.jsonl")
+    if queries and not qrels:
+        raise UserError(f"{path / 'qrels'} has no train.tsv, dev.tsv or test.tsv. {LAYOUT}")
+    return BeirFiles(corpus, queries, qrels)
+
+
+def find_qrels(folder: epath.Path) -> dict[str, epath.Path]:
+    """Each split's judgements: SPLIT.tsv, or else the one table that is named for the split."""
+    place = formats.find_file(folder / "qrels")
+    if not (place and place.is_dir()):
+        return {}
+    found = {}
+    for split in SPLITS:
+        if file := formats.find_file(place / f"{split}.tsv"):
+            found[split] = file
+            continue
+        word = _SPLIT_NAMES[split]
+        mention = re.compile(f"(?![.~]).*(?<![a-z])({word})(?![a-z])")
+        alike = sorted(file for file in place.iterdir() if mention.match(file.name.lower()))
+        if not alike:
+            continue
+        if len(alike) > 1 or not re.fullmatch(f"({word}){_ENDING}", alike[0].name.lower()):
+            raise UserError(
+                f"{' or '.join(map(str, alike))} may be the {split} judgements. "
+                f"Save them as {place / split}.tsv, or move them out of that folder."
+            )
+        found[split] = alike[0]
+    return found
+
+
+def read_folder(
+    folder: epath.PathLike,
+    seed: int,
+    *,
+    needs_queries: bool,
+    earlier_documents: Container[str] = (),
+) -> BeirFolder:
+    """Reads a folder, whose judgements may also name the ids in `earlier_documents`."""
+    path = buckets.path(folder)
+    documents: dict[str, Document] = {}
+    collector = Collector(lambda each: documents.setdefault(each.id, each), earlier_documents)
+    find_files(path, needs_queries=needs_queries).read(collector)
+    return BeirFolder(path, documents, collector.finish().with_dev(seed), collector.skipped)
+
+
+def require_file(path: epath.Path) -> epath.Path:
+    if not (file := formats.find_file(path)):
+        raise UserError(f"{path} is missing. {LAYOUT}")
+    return file

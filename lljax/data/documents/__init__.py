@@ -1,0 +1,1 @@
+"""Reading a user's own files and folders as documents."""

@@ -1,0 +1,1 @@
+"""Fetching public data sets, and the cache of what is prepared from them."""

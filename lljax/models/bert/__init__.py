@@ -1,0 +1,5 @@
+"""BERT, DistilBERT, RoBERTa and Crammed BERT."""
+
+from lljax.models.bert.model import Bert, BertConfig
+
+__all__ = ["Bert", "BertConfig"]

@@ -1,0 +1,196 @@
+"""A BERT, DistilBERT or RoBERTa with its weights and tokenizer, from Hugging Face's files."""
+
+import re
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+from lljax.errors import require
+from lljax.fingerprint import digest, without_defaults
+from lljax.models.bert.model import Bert, BertConfig, bert_shapes
+from lljax.models.checkpoints import weights
+from lljax.models.checkpoints.files import fetch
+from lljax.models.checkpoints.published import TINY, stand_in_shape, weights_mark, zeros
+from lljax.models.layers.binding import fresh_params
+from lljax.models.layers.encoder import CONFIG_NAMES
+from lljax.store import reading
+
+_FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.*", "merges.txt"]
+_TOKENIZERS = {
+    "bert": "BertTokenizer",
+    "distilbert": "BertTokenizer",
+    "roberta": "RobertaTokenizer",
+}
+BERT_KINDS = tuple(_TOKENIZERS)
+_CONFIG_NAMES = CONFIG_NAMES | {
+    "vocab_size": "vocab_size",
+    "max_length": "max_position_embeddings",
+    "num_token_types": "type_vocab_size",
+}
+_DISTILBERT_SETTINGS = {
+    "dim": "hidden_size",
+    "n_heads": "num_attention_heads",
+    "hidden_dim": "intermediate_size",
+    "n_layers": "num_hidden_layers",
+    "dropout": "hidden_dropout_prob",
+    "attention_dropout": "attention_probs_dropout_prob",
+}
+_ASSUMED = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute"}
+_MODULES = {
+    "token_embedder": "embeddings.word_embeddings",
+    "position_embedder": "embeddings.position_embeddings",
+    "type_embedder": "embeddings.token_type_embeddings",
+    "embedding_norm": "embeddings.LayerNorm",
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "out": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "wi": "intermediate.dense",
+    "wo": "output.dense",
+    "mlp_norm": "output.LayerNorm",
+    "pooler": "pooler.dense",
+}
+# Other spellings of the tensors' names: a head's prefix, TensorFlow's old words and DistilBERT's.
+_SPELLINGS = {
+    r"^(bert|distilbert|roberta)\.": "",
+    r"gamma$": "weight",
+    r"beta$": "bias",
+    r"^transformer": "encoder",
+    r"q_lin": "self.query",
+    r"k_lin": "self.key",
+    r"v_lin": "self.value",
+    r"out_lin": "output.dense",
+    r"sa_layer_norm": "attention.output.LayerNorm",
+    r"ffn.lin1": "intermediate.dense",
+    r"ffn.lin2": "output.dense",
+    r"output_layer_norm": "output.LayerNorm",
+}
+_SPAN_HEAD = {"rows": "qa_outputs.weight", "bias": "qa_outputs.bias"}
+# The body's weights. Anything else belongs to a head, or is a constant range of ids.
+_BODY = re.compile(r"(embeddings|encoder|pooler)\..*(?<!_ids)")
+# A masked-language head's output matrix, which is the embedding unless config.json says otherwise.
+_TIED = re.compile(r"(cls\.predictions\.decoder|lm_head\.decoder|vocab_projector)\.weight")
+
+
+@dataclass(frozen=True)
+class PretrainedBert:
+    name: str
+    config: BertConfig
+    load_params: Callable[[], dict[str, Any]]  # Reads them anew, so that no copy lingers.
+    tokenizer: Any  # transformers'.
+    span_head: dict[str, np.ndarray] = field(default_factory=dict, compare=False)  # A reader's.
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells models apart by their content."""
+        mark = weights_mark(self.name, self.load_params)
+        shape = without_defaults(replace(self.config, dtype="float32"))
+        return f"a BERT of digest {digest([shape, self.tokenizer_mark, mark])}"
+
+    @cached_property
+    def tokenizer_mark(self) -> str:
+        """Tells tokenizers apart by their vocabulary, and by how they treat case and accents."""
+        return digest([self.tokenizer.get_vocab(), self.tokenizer("The café, 東京")["input_ids"]])
+
+    def tokenize(self, texts: Sequence[str], length: int) -> np.ndarray:
+        """Inputs [texts, length]: [CLS], as much of each text as fits, [SEP] and padding."""
+        most = self.config.max_length
+        require(2 < length <= most, f"{self.name} reads from 3 to {most} tokens, not {length}.")
+        # No token has nearly 32 characters, so this spares tokenizing the rest of a long text.
+        heads = [text[: 32 * length] for text in texts]
+        return self.tokenize_sides([heads], length)
+
+    def tokenize_sides(self, sides: list[list[str]], length: int) -> np.ndarray:
+        """Takes first texts and, for pairs, second ones. "[SEP]" within a text is only text."""
+        settings = {"padding": "max_length", "truncation": True, "max_length": length}
+        encoded = self.tokenizer(*sides, **settings, split_special_tokens=True)
+        return np.array(encoded["input_ids"], np.int32)
+
+
+def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> PretrainedBert:
+    """Loads a hub model, a folder in the hub's layout, or `random:tiny`, which needs no files.
+
+    Errors call the name by its `setting`.
+    """
+    import transformers
+
+    head = {}
+    if (shape := stand_in_shape(name, "bert")) or name == TINY:
+        letters = string.digits + string.ascii_lowercase
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters]
+        tokens += ["##" + letter for letter in letters]
+        tiny = BertConfig(len(tokens), width=32, num_heads=2, mlp_dim=64, num_layers=1)
+        config = BertConfig(**shape.settings) if shape else tiny
+        tokens.insert(config.pad, tokens.pop(0))
+        tokens += [f"[unused{n}]" for n in range(len(tokens), config.vocab_size)]
+        tokenizer = transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)})
+        load_params = partial(fresh_params, Bert, config)
+        if shape:
+            load_params = partial(zeros, bert_shapes(config))
+    else:
+        folder = fetch(name, _FILES, setting)
+        kind, config, names = inspect_bert(name, folder)
+        load_params = partial(weights.read_weights, folder, names)
+        require(
+            any((folder / file).exists() for file in ("tokenizer.json", "vocab.txt", "vocab.json")),
+            f"{folder} has no tokenizer: add its tokenizer.json or vocab.txt.",
+        )
+        with reading(f"the tokenizer in {folder}"):
+            tokenizer = getattr(transformers, _TOKENIZERS[kind]).from_pretrained(str(folder))
+        with weights.open_tensors(folder) as files:
+            if all(at in files for at in _SPAN_HEAD.values()):
+                head = {part: files[at].get_tensor(at) for part, at in _SPAN_HEAD.items()}
+    return PretrainedBert(name, replace(config, dtype=dtype), load_params, tokenizer, head)
+
+
+def require_bert(model: str, folder: Path, example: str = "google-bert/bert-base-uncased") -> str:
+    """Returns the kind of BERT that config.json declares, and refuses any other architecture."""
+    with weights.settings_of(folder) as settings:
+        kind = settings.get("model_type", "")
+    require(
+        kind in BERT_KINDS,
+        f"{model} has the architecture {kind!r}, which lljax does not support here. "
+        f"Use a BERT, DistilBERT or RoBERTa, such as {example}.",
+    )
+    return kind
+
+
+def inspect_bert(model: str, folder: Path) -> tuple[str, BertConfig, weights.Names]:
+    """The kind and shape of the BERT in `folder`, and its tensors, which are checked to fit."""
+    kind = require_bert(model, folder)
+    with weights.settings_of(folder, _ASSUMED) as settings:
+        if kind == "distilbert":
+            settings = {_DISTILBERT_SETTINGS.get(key, key): each for key, each in settings.items()}
+            settings["type_vocab_size"] = 0
+    pad = settings.get("pad_token_id", int(kind == "roberta"))
+    unused = pad + 1 if kind == "roberta" else 0
+    config = BertConfig(**weights.renamed(settings, _CONFIG_NAMES), pad=pad, first_position=unused)
+    weights.require_weights(model, folder)
+    with weights.open_tensors(folder) as files:
+        plain = {name: weights.respelled(name, _SPELLINGS) for name in files}
+        stored = {plain[name]: name for name in files}
+        if settings.get("tie_word_embeddings", True):
+            for name in filter(_TIED.fullmatch, files):
+                stored.setdefault(_tensor_name(("token_embedder", "embedding")), name)
+        has_pooler = "pooler.dense.weight" in stored
+        config = replace(config, max_length=config.max_length - unused, has_pooler=has_pooler)
+        shapes = bert_shapes(config)
+        wanted = {path: _tensor_name(path) for path in traverse_util.flatten_dict(shapes)}
+        names = {path: stored.get(name, name) for path, name in wanted.items()}
+        weights.check_weights(
+            folder, files, shapes, names, lambda at: not _BODY.fullmatch(plain[at])
+        )
+    return kind, config, names
+
+
+def _tensor_name(path: tuple[str, ...]) -> str:
+    *layer, module, kind = path
+    prefix = f"encoder.layer.{layer[0].removeprefix('layers_')}." if layer else ""
+    return f"{prefix}{_MODULES[module]}.{'bias' if kind == 'bias' else 'weight'}"

@@ -1,0 +1,85 @@
+"""A model's files, from a local folder, a bucket or the Hugging Face hub."""
+
+import atexit
+import functools
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from etils import epath
+
+from lljax.errors import TransientError, UserError, reason, require, retry
+from lljax.models.checkpoints.revisions import split_revision
+from lljax.store import buckets, reading
+
+# By name, since the hub's HTTP library changes with its version.
+_HUB_FAULTS = {
+    *("ConnectionError", "TimeoutError", "XetDownloadError"),
+    *("NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"),
+}
+# The hub's Xet client and its check of a download's size raise no kind of their own.
+_HUB_WORDS = re.compile(r"Consistency check failed|CAS (service|Client) [Ee]rror")
+
+
+def as_path(name: epath.PathLike) -> epath.Path:
+    """A bucket's path as it is, or a local one made absolute."""
+    name = os.fspath(name)
+    return buckets.path(name if "://" in name else os.path.abspath(os.path.expanduser(name)))
+
+
+def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
+    """A local folder with those files of the folder or hub model `name` that match `patterns`.
+
+    A hub model's name may end in `@REVISION`.
+    """
+    if "://" in (name := os.fspath(name)):
+        with reading(name):
+            require(as_path(name).is_dir(), f"{name} is not a folder. Check {setting}.")
+            return copy_here(as_path(name), patterns)
+    if as_path(name).is_dir():
+        return Path(as_path(name))
+    return _download(name, tuple(patterns), setting)
+
+
+@functools.cache  # So a sweep asks the hub once, and all its runs have one revision.
+def _download(name: str, patterns: tuple[str, ...], setting: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, revision = split_revision(name)
+    download = functools.partial(
+        snapshot_download, repository, revision=revision, allow_patterns=list(patterns)
+    )
+    try:
+        return Path(retry(f"download {name!r} from the Hugging Face hub", download, _is_transient))
+    except TransientError:
+        raise
+    except Exception as error:  # The hub's client raises many kinds, from several libraries.
+        raise UserError(
+            f"Cannot load the {setting.lower()} {name!r}: it is not a folder here, and the Hugging "
+            f"Face hub did not supply it ({reason(error)})\n"
+            f"Check {setting}, or set it to a folder."
+        ) from None
+
+
+def copy_here(folder: epath.Path, patterns: Sequence[str]) -> Path:
+    """Copies the matching files to a local folder, which lasts as long as this process."""
+    local = Path(tempfile.mkdtemp(prefix="lljax-model-"))
+    atexit.register(shutil.rmtree, local, ignore_errors=True)
+    for file in {file for pattern in patterns for file in folder.glob(pattern)}:
+        (copy := local / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+        file.copy(copy)
+    return local
+
+
+def _is_transient(error: BaseException) -> bool:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return status in (408, 429) or status >= 500
+    if "OfflineModeIsEnabled" in kinds:  # A ConnectionError that the user asked for.
+        return False
+    if kinds & _HUB_FAULTS or _HUB_WORDS.search(str(error)):
+        return True
+    return error.__cause__ is not None and _is_transient(error.__cause__)

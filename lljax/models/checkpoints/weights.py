@@ -1,0 +1,166 @@
+"""A model's settings and weights, in the files of transformers and PyTorch's layout."""
+
+import contextlib
+import json
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16 weights)
+import numpy as np
+from flax import traverse_util
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from lljax.errors import UserError, require
+from lljax.models.checkpoints.files import as_path
+from lljax.models.checkpoints.revisions import split_revision
+from lljax.models.trees import Params
+from lljax.store import reading
+
+_OWN = "tuned.safetensors"
+ONE_FILE = "model.safetensors"
+
+Names = dict[tuple[str, ...], str]  # The stored tensor of each parameter, by its path.
+
+# Tied tensors are cloned, since safetensors refuses those that share memory.
+_CONVERT = (
+    "import pathlib, sys, torch, safetensors.torch as st; at = pathlib.Path(sys.argv[1]); "
+    'st.save_file({k: v.contiguous().clone() for f in at.glob("pytorch_model*.bin") '
+    'for k, v in torch.load(f, "cpu", weights_only=True).items()}, '
+    'at / "model.safetensors", {"format": "pt"})'
+)
+
+
+@contextlib.contextmanager
+def settings_of(
+    folder: Path, assumed: Mapping[str, Any] = {}, file: str = "config.json", fix: str = ""
+) -> Iterator[dict[str, Any]]:
+    """Yields the file's content, which must not contradict `assumed`. It is blamed for failures."""
+    with reading(str(folder / file), fix):
+        settings = json.loads((folder / file).read_bytes())
+        for key, value in assumed.items():
+            require(
+                settings.get(key, value) == value,
+                f"The model in {folder} has a {key} of {settings.get(key)!r}. "
+                f"Use one with {value!r}.",
+            )
+        yield settings
+
+
+def renamed(settings: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    """The settings that `keys` has, under our names for them."""
+    return {ours: settings[key] for ours, key in keys.items() if key in settings}
+
+
+def respelled(name: str, spellings: Mapping[str, Any]) -> str:
+    for pattern, replacement in spellings.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def require_weights(name: str, folder: Path, pattern: str = ONE_FILE) -> None:
+    """Checks that `folder`, which `fetch` gave for `name`, has weights that we can read."""
+    if any(folder.glob(pattern)):
+        return
+    local, steps = str(folder), ["pip install torch safetensors"]
+    if "://" not in name and as_path(name).is_dir():
+        require(any(folder.glob("pytorch_model*.bin")), f"{name} has no weights: add {pattern}.")
+    elif "://" in name:
+        local = as_path(name).name
+        steps.append(shlex.join(["gcloud", "storage", "cp", "--recursive", name.rstrip("/"), "."]))
+    else:
+        repository, revision = split_revision(name)
+        local, which = Path(repository).name, ["--revision", revision] if revision else []
+        steps.append(shlex.join(["hf", "download", repository, *which, "--local-dir", local]))
+    steps.append(shlex.join(["python", "-c", _CONVERT, local]))
+    raise UserError(
+        f"{name} has no {pattern}, and pytorch_model.bin is not read, since a pickle can run code. "
+        f"Convert it as follows, and use the folder {local}:\n  " + "\n  ".join(steps)
+    )
+
+
+@contextlib.contextmanager
+def open_tensors(folder: Path, pattern: str = ONE_FILE) -> Iterator[dict[str, Any]]:
+    """The open file of each tensor, by its name."""
+    fix = "If a download was cut short, fetch the file again."
+    with reading(f"the model in {folder}", fix), contextlib.ExitStack() as stack:
+        # Mapping the files instead would keep a second copy of the weights resident.
+        files = [
+            stack.enter_context(safe_open(path, framework="numpy", backend="pread"))
+            for path in folder.glob(pattern)
+        ]
+        yield {name: file for file in files for name in file.offset_keys()}
+
+
+def check_weights(
+    folder: Path,
+    files: dict[str, Any],
+    shapes: Params,
+    names: Names,
+    is_spare: Callable[[str], Any],
+) -> None:
+    """Requires a tensor of the right shape for each parameter, and that any other is spare."""
+    for path, ours in traverse_util.flatten_dict(shapes).items():
+        name = names[path]
+        require(name in files, f"The weights in {folder} are incomplete: they lack {name}.")
+        shape = tuple(ours.shape[axis] for axis in np.argsort(_axes(path, ours.ndim)))
+        found = tuple(files[name].get_slice(name).get_shape())
+        require(
+            found == shape,
+            f"The weights in {folder} do not fit its config.json: {name} should be {shape}, "
+            f"and is {found}.",
+        )
+    left = sorted(name for name in files.keys() - names.values() if not is_spare(name))
+    more = f" and {len(left) - 3} more" if len(left) > 3 else ""
+    require(  # Without these tensors, the model would not be the one that was saved.
+        not left,
+        f"The weights in {folder} do not fit its config.json, which leaves over "
+        f"{', '.join(left[:3])}{more}. Use the config.json that they were saved with.",
+    )
+
+
+def read_weights(folder: Path, names: Names, pattern: str = ONE_FILE) -> Params:
+    with open_tensors(folder, pattern) as files:
+        flat = {path: transposed(path, files[at].get_tensor(at)) for path, at in names.items()}
+    return traverse_util.unflatten_dict(flat)
+
+
+def write_params(part: Path, params: Params) -> None:
+    """Writes our own tree of parameters into a folder, as `read_params` reads it."""
+    flat = traverse_util.flatten_dict(params, sep="/")
+    save_file({name: np.ascontiguousarray(value) for name, value in flat.items()}, part / _OWN)
+
+
+def read_params(part: Path) -> Params:
+    return traverse_util.unflatten_dict(load_file(part / _OWN), "/")
+
+
+def read_respelled(
+    model: str,
+    folder: Path,
+    shapes: Params,
+    spellings: Mapping[str, Any],
+    prefix: str,
+    spare: re.Pattern[str],
+) -> Params:
+    """Checks and reads tensors that are named as our paths respelled, with or without `prefix`."""
+    require_weights(model, folder)
+    with open_tensors(folder) as files:
+        prefix = prefix if any(name.startswith(prefix) for name in files) else ""
+        paths = traverse_util.flatten_dict(shapes)
+        names = {path: prefix + respelled(".".join(path), spellings) for path in paths}
+        check_weights(folder, files, shapes, names, spare.fullmatch)
+    return read_weights(folder, names)
+
+
+def transposed(path: tuple[str, ...], value: np.ndarray) -> np.ndarray:
+    """From PyTorch's layout to ours, in float32. For a matrix it is also the way back."""
+    return np.ascontiguousarray(value.transpose(_axes(path, value.ndim)), np.float32)
+
+
+def _axes(path: tuple[str, ...], rank: int) -> tuple[int, ...]:
+    kernels = {} if path[-1] == "embedding" else {2: (1, 0), 4: (2, 3, 1, 0)}
+    return kernels.get(rank, tuple(range(rank)))

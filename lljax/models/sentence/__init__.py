@@ -1,0 +1,1 @@
+"""Sentence encoders and cross-encoders, in the layout of sentence-transformers."""

@@ -1,0 +1,306 @@
+"""A sentence encoder (Reimers and Gurevych 2019), from the files of sentence-transformers."""
+
+import functools
+import json
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tokenizers
+
+from lljax.errors import require
+from lljax.models.bert.model import BertConfig, BertLayer, bind_bert
+from lljax.models.bert.pretrained import inspect_bert, require_bert
+from lljax.models.checkpoints import weights
+from lljax.models.checkpoints.files import fetch
+from lljax.models.layers import MASKED
+from lljax.models.layers.binding import bind
+from lljax.models.layers.dropout import Dropout
+from lljax.models.sentence.prompts import SETTINGS_FILE, read_prompts, say_how_to_give_prompts
+from lljax.models.trees import Params
+from lljax.packaged import SENTENCE_ENCODER
+from lljax.store import reading
+
+PAD = -1  # No vocabulary has it, whereas config.json's may be another token to the tokenizer.
+_POOLING_FILES = "*Pooling/config.json"
+FILES = (
+    *("config.json", weights.ONE_FILE, "tokenizer.json", "tokenizer_config.json", "modules.json"),
+    *("sentence_bert_config.json", SETTINGS_FILE, _POOLING_FILES),
+)
+_POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+# Settings that change what sentence-transformers computes, and that we do not follow.
+_UNSUPPORTED = {
+    SETTINGS_FILE: ("truncate_dim",),
+    "sentence_bert_config.json": ("query_length", "document_length", "processing_kwargs"),
+}
+_BATCH_TOKENS = 512  # On a CPU, more would only outgrow the caches.
+_THREADS = min(os.cpu_count() or 1, 8)
+_ROUNDING, _FEW, _MANY = 16, 4, 256
+
+
+@dataclass(frozen=True)
+class SentenceEncoder:
+    """What `load_sentence_encoder` returns.
+
+    Attributes:
+        folder: Where its files are.
+        config: The shape of its BERT or RoBERTa.
+        load_params: Reads its parameters anew.
+        tokenizer: That of `tokenizers`, which neither pads nor truncates.
+        length: The most tokens that it reads of a text.
+        pooling: "cls", "mean" or "max".
+        normalizes: Whether its vectors have unit length.
+        query_prompt: Put before a query.
+        document_prompt: Put before a document.
+        default_prompt: Put before a text that is neither, such as one to classify.
+        similarity: How its vectors are meant to be compared, such as "cosine" or "dot".
+    """
+
+    folder: Path
+    config: BertConfig
+    load_params: Callable[[], Params]
+    tokenizer: tokenizers.Tokenizer
+    length: int
+    pooling: str
+    normalizes: bool
+    query_prompt: str
+    document_prompt: str
+    default_prompt: str
+    similarity: str
+
+    @property
+    def ranks_by_cosine(self) -> bool:
+        """Whether cosines order documents as its own similarity does."""
+        same_on_unit_vectors = self.similarity in ("dot", "dot_product", "euclidean")
+        return self.similarity == "cosine" or (self.normalizes and same_on_unit_vectors)
+
+    @functools.cached_property
+    def params(self) -> Params:
+        """Its parameters, on the device."""
+        return jax.device_put(self.load_params())
+
+    def encode(self, texts: Sequence[str], prompt: str = "", exactly: bool = False) -> np.ndarray:
+        """Vectors [texts, width], each of `prompt` and as much of a text as fits.
+
+        With `exactly`, not even a vector's rounding depends on the other texts.
+        """
+        pool = functools.partial(self.pooled, self.params)
+        return in_batches(pool, self.tokenize(texts, prompt), self.config, exactly)
+
+    def tokenize(self, texts: Sequence[str], prompt: str = "") -> list[list[int]]:
+        """The tokens that `encode` reads, with those that mark the start and the end."""
+        heads = [prompt + text[: 32 * self.length] for text in texts]
+        rows = (encoding.ids for encoding in self.tokenizer.encode_batch_fast(heads))
+        return [row[:-1][: self.length - 1] + row[-1:] for row in rows]
+
+    def pooled(self, params: Params, tokens: jax.Array) -> jax.Array:
+        """Vectors [batch, width] of tokens that are padded with -1. It can be differentiated."""
+        return pooled(self.config, self.pooling, self.normalizes, params, tokens)
+
+    def copy_to(self, folder: Path) -> None:
+        """Writes the files that it was loaded from."""
+        for file in (file for pattern in FILES for file in self.folder.glob(pattern)):
+            (copy := folder / file.relative_to(self.folder)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, copy)
+
+
+def is_sentence_encoder(name: str) -> bool:
+    """Whether a model has the layout of sentence-transformers. A T5X checkpoint has not."""
+    if name.startswith("random:"):
+        return False
+    return (fetch(name, ["config.json", "modules.json"], "model") / "modules.json").exists()
+
+
+def load_sentence_encoder(name: str) -> SentenceEncoder:
+    """Loads a BERT or RoBERTa with the pooling, normalising, prompts and length of its files.
+
+    Args:
+        name: A hub model, perhaps with `@REVISION`, or a folder that sentence-transformers saved.
+
+    Example:
+        encoder = load_sentence_encoder("sentence-transformers/all-MiniLM-L6-v2")
+        encoder.encode(["How hot should the water be?"], encoder.query_prompt)
+    """
+    require_bert(name, fetch(name, ["config.json"], "model"), SENTENCE_ENCODER)
+    encoder = read_sentence_encoder(fetch(name, FILES, "model"), name)
+    _refuse_unsupported_settings(name, encoder)
+    if not (encoder.query_prompt or encoder.document_prompt):
+        say_how_to_give_prompts(name)
+    return encoder
+
+
+def read_sentence_encoder(folder: Path, name: str | None = None) -> SentenceEncoder:
+    """Reads the copy that an index or a classifier keeps, without judging its settings anew."""
+    name, settings = name or str(folder), functools.partial(_settings, folder)
+    with reading(f"the sentence encoder {name}"):
+        paths = {each["type"].split(".")[-1]: each["path"] for each in settings("modules.json")}
+        require(
+            paths.keys() - {"Normalize"} == {"Transformer", "Pooling"},
+            f"The modules.json of {name} has {', '.join(paths) or 'no module'}. Use a model with "
+            "a Transformer, a Pooling and perhaps a Normalize.",
+        )
+        _, config, names = inspect_bert(name, folder)
+        own = settings("sentence_bert_config.json")
+        length = own.get("max_seq_length") or settings("tokenizer_config.json")["model_max_length"]
+        prompts = read_prompts(name, folder, names, settings(SETTINGS_FILE))
+        similarity = settings(SETTINGS_FILE).get("similarity_fn_name") or "cosine"
+        pooling = _pooling(name, settings(f"{paths['Pooling']}/config.json"))
+        tokenizer = read_tokenizer(folder, own.get("do_lower_case", False))
+    return SentenceEncoder(
+        folder,
+        replace(config, pad=PAD),
+        functools.partial(weights.read_weights, folder, names),
+        tokenizer,
+        min(length, config.max_length),
+        pooling,
+        "Normalize" in paths,
+        prompts.query,
+        prompts.document,
+        prompts.default,
+        similarity,
+    )
+
+
+def read_tokenizer(folder: Path, lower_case: bool = False) -> tokenizers.Tokenizer:
+    """It is read without transformers, which takes longer to import than a search takes."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "[SEP]" within a text is only text.
+    if lower_case:
+        steps = [tokenizers.normalizers.Lowercase(), tokenizer.normalizer]
+        tokenizer.normalizer = tokenizers.normalizers.Sequence([s for s in steps if s is not None])
+    return tokenizer
+
+
+def in_batches(
+    function: Callable[[Any], jax.Array],
+    rows: Sequence[Sequence[Any]],
+    config: BertConfig,
+    exactly: bool = False,
+) -> np.ndarray:
+    """`function` of each row of tokens, in padded batches of rows with about one length.
+
+    With `exactly`, the shape of a row's batch depends on that row alone.
+    """
+
+    def padded(number: int) -> int:
+        # Each length is compiled anew, which finer ones repay only for many short texts.
+        is_short, is_fine = len(rows[number]) < 2 * _ROUNDING, exactly or len(rows) > _MANY
+        step = _ROUNDING // (4 if is_fine else 2) if is_short else _ROUNDING
+        return min(-(-len(rows[number]) // step) * step, config.max_length)
+
+    def run(own: list[int], size: int) -> np.ndarray:
+        batch = np.full((size, padded(own[0]), *np.shape(rows[own[0]])[1:]), PAD, np.int32)
+        for row, number in zip(batch, own, strict=False):
+            row[: len(rows[number])] = rows[number]
+        return np.asarray(function(batch))[: len(own)]
+
+    order, batches = sorted(range(len(rows)), key=lambda n: -len(rows[n])), []
+    at, most = 0, _BATCH_TOKENS * (1 if jax.default_backend() == "cpu" else 32)
+    while at < len(order):
+        length = padded(order[at])
+        size, left = max(most // length, 1), len(order) - at
+        if not exactly and left <= size // 2:  # As when a server's clients ask at about one time.
+            size = _FEW if min(left, size) >= _FEW - 1 and length <= 2 * _ROUNDING else 1
+        own = [n for n in order[at : at + size] if not exactly or padded(n) == length]
+        batches.append((own, size))
+        at += len(own)
+    # Cores do more on a batch each than together on one, and some go on while another compiles.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        found = [*(pool.map if len(batches) > 1 else map)(lambda each: run(*each), batches)]
+    return np.concatenate(found)[np.argsort(order)] if found else np.zeros((0, config.width), "f")
+
+
+def pooled(
+    config: BertConfig, pooling: str, normalizes: bool, params: Params, tokens: jax.Array
+) -> jax.Array:
+    states = bert_states(config, params, tokens, 1 if pooling == "cls" else None)
+    return _pool(pooling, normalizes, states, tokens)
+
+
+def bert_states(
+    config: BertConfig,
+    params: Params,
+    tokens: jax.Array,
+    leading: int | None,
+    token_types: jax.Array | None = None,
+) -> jax.Array:
+    """What `Bert` gives with no dropout. Its layers share one program, which compiles quickly."""
+    inputs = {name: part for name, part in params.items() if "embed" in name}
+    states = _embed(replace(config, num_layers=0, has_pooler=False), inputs, tokens, token_types)
+    for index in range(config.num_layers):
+        wanted = leading if index == config.num_layers - 1 else None
+        states = _layer(config, wanted, params[f"layers_{index}"], states, tokens)
+    return states
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _embed(
+    config: BertConfig, params: Params, tokens: jax.Array, token_types: jax.Array | None
+) -> jax.Array:
+    return bind_bert(config, params)(tokens, token_types)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _layer(
+    config: BertConfig, leading: int | None, params: Params, states: jax.Array, tokens: jax.Array
+) -> jax.Array:
+    bias = jnp.where(tokens != PAD, 0.0, MASKED)[:, None, None, :]
+    with jax.default_matmul_precision("highest"):  # So that an index may move between devices.
+        return bind(BertLayer, config, params)(states, bias, Dropout(0.0, None), leading)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _pool(pooling: str, normalizes: bool, states: jax.Array, tokens: jax.Array) -> jax.Array:
+    real = (tokens != PAD)[:, : states.shape[1], None]
+    if pooling == "max":
+        vectors = states.max(axis=1, where=real, initial=-jnp.inf)
+    else:  # For "cls", only the first state was made.
+        vectors = states.mean(axis=1, where=real)
+    return vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True) if normalizes else vectors
+
+
+def _refuse_unsupported_settings(name: str, encoder: SentenceEncoder) -> None:
+    for file, keys in _UNSUPPORTED.items():
+        used = [key for key in keys if _settings(encoder.folder, file).get(key)]
+        require(
+            not used,
+            f"The {file} of {name} sets {' and '.join(used)}, which lljax does not support. Use "
+            "another model, or a copy of this one without that setting.",
+        )
+    settings = _settings(encoder.folder, SETTINGS_FILE)
+    default = settings.get("default_prompt_name")
+    require(
+        not default or default in {"query", "document", *(settings.get("prompts") or ())},
+        f"The {SETTINGS_FILE} of {name} has the default_prompt_name {default!r}, but no such "
+        "prompt. Add it to the prompts, or set the name to null.",
+    )
+    poolings = (json.loads(file.read_bytes()) for file in encoder.folder.glob(_POOLING_FILES))
+    require(
+        all(each.get("include_prompt", True) for each in poolings)
+        or not (encoder.query_prompt or encoder.document_prompt),
+        f"{name} leaves its prompt out of its pooling. Use a model that pools all tokens.",
+    )
+
+
+def _settings(folder: Path, file: str) -> Any:
+    return json.loads((folder / file).read_bytes()) if (folder / file).exists() else {}
+
+
+def _pooling(name: str, settings: dict[str, Any]) -> str:
+    flags = (key.removeprefix("pooling_mode_") for key, on in settings.items() if on is True)
+    modes = [_POOLINGS.get(flag, flag) for flag in flags if flag != "include_prompt"]
+    mode = settings.get("pooling_mode") or " and ".join(modes)
+    require(
+        mode in _POOLINGS.values(),
+        f"{name} pools by {mode}. Use a model that pools all tokens by cls, mean or max.",
+    )
+    return mode

@@ -1,0 +1,1 @@
+"""T5: the network, its checkpoints, its tokenizer and its decoding."""

@@ -1,0 +1,269 @@
+"""T5 1.0 and 1.1: the encoder, and the decoder in its three modes of use."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from lljax.models.layers.binding import bind, parameter_shapes
+from lljax.models.layers.dropout import Dropout
+from lljax.models.layers.stack import run_layers
+from lljax.models.t5.layers import (
+    MASKED,
+    Attention,
+    Dense,
+    Embedding,
+    Mlp,
+    RelativePositionBias,
+    RmsNorm,
+    T5Config,
+)
+
+PAD = 0  # Also the token that the decoder starts from.
+EOS = 1
+
+KeysAndValues = tuple[jax.Array, jax.Array]
+
+
+class Encoded(NamedTuple):
+    """What the decoder reads of each example."""
+
+    states: jax.Array  # [batch, length, width]
+    mask: jax.Array  # bool [batch, length]
+    seeds: jax.Array | None = None  # uint32 [batch, length], when dropout is on
+
+    @property
+    def bias(self) -> jax.Array:
+        return jnp.where(self.mask, 0.0, MASKED)[:, None, None, :]
+
+
+class EncoderLayer(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs):
+        self.pre_attention_layer_norm = RmsNorm(config)
+        self.attention = Attention(config, rngs)
+        self.pre_mlp_layer_norm = RmsNorm(config)
+        self.mlp = Mlp(config, rngs)
+
+    def __call__(self, x: jax.Array, bias: jax.Array, dropout: Dropout) -> jax.Array:
+        y = self.pre_attention_layer_norm(x)
+        y = self.attention(
+            y, self.attention.keys_and_values(y), bias, dropout.at("weights"), dropout.seeds
+        )
+        x += dropout.at("attention")(y)
+        return x + dropout.at("mlp")(self.mlp(self.pre_mlp_layer_norm(x), dropout.at("hidden")))
+
+
+class DecoderLayer(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs):
+        self.pre_self_attention_layer_norm = RmsNorm(config)
+        self.self_attention = Attention(config, rngs)
+        self.pre_cross_attention_layer_norm = RmsNorm(config)
+        self.encoder_decoder_attention = Attention(config, rngs)
+        self.pre_mlp_layer_norm = RmsNorm(config)
+        self.mlp = Mlp(config, rngs)
+
+
+class Encoder(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs):
+        self.relpos_bias = RelativePositionBias(config, bidirectional=True, rngs=rngs)
+        for index in range(config.num_encoder_layers):
+            setattr(self, f"layers_{index}", EncoderLayer(config, rngs))
+        self.encoder_norm = RmsNorm(config)
+
+
+class Decoder(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs):
+        self.relpos_bias = RelativePositionBias(config, bidirectional=False, rngs=rngs)
+        for index in range(config.num_decoder_layers):
+            setattr(self, f"layers_{index}", DecoderLayer(config, rngs))
+        self.decoder_norm = RmsNorm(config)
+        if not config.tied_output:
+            self.logits_dense = Dense(config.width, config.vocab_size, "float32", rngs)
+
+
+# (layer's index, its attention, normed input, dropout) -> output
+_Attend = Callable[[int, Attention, jax.Array, Dropout], jax.Array]
+
+
+class T5(nnx.Module):
+    """An encoder-decoder Transformer. Dropout is on wherever `seeds` are given, one per token.
+
+    Args:
+        config: Its shape.
+        rngs: For its first weights.
+
+    Example:
+        >>> from flax import nnx
+        >>> from lljax.models import T5, T5Config
+        >>> model = nnx.eval_shape(lambda: T5(T5Config(num_encoder_layers=1), nnx.Rngs(0)))
+        >>> model.encoder.layers_0.mlp.wi.kernel.shape
+        (512, 2048)
+
+    Reference:
+        Raffel et al., Exploring the Limits of Transfer Learning, 2020.
+    """
+
+    def __init__(self, config: T5Config, rngs: nnx.Rngs):
+        self.config = config
+        self.token_embedder = Embedding(config, rngs)
+        self.encoder = Encoder(config, rngs)
+        self.decoder = Decoder(config, rngs)
+
+    def __call__(self, inputs: jax.Array, decoder_inputs: jax.Array) -> jax.Array:
+        """Logits [batch, length, vocabulary] for padded token ids, without dropout."""
+        return self.logits(self.decode(self.encode(inputs), decoder_inputs))
+
+    def encode(
+        self,
+        tokens: jax.Array,
+        seeds: jax.Array | None = None,
+        segments: jax.Array | None = None,
+        embedded: jax.Array | None = None,
+    ) -> Encoded:
+        """Encodes `tokens` [rows, length].
+
+        Rows may hold several examples. `segments` then numbers them from 1, with 0 for padding.
+        `embedded` [rows, length, width] stands in for the tokens' embeddings.
+        """
+        segments = tokens != PAD if segments is None else segments
+        together = segments[:, None, :, None] == segments[:, None, None, :]
+        bias = jnp.where(together, self.encoder.relpos_bias(tokens.shape[1]), MASKED)
+        dropout = Dropout(self.config.dropout_rate, seeds, "encoder")
+        x = run_layers(
+            lambda index, layer, x: layer(x, bias, dropout.in_layer(index)),
+            [getattr(self.encoder, f"layers_{i}") for i in range(self.config.num_encoder_layers)],
+            dropout.at("input")(self.token_embedder(tokens) if embedded is None else embedded),
+            self.config.remat and seeds is not None,
+        )
+        return Encoded(dropout.at("output")(self.encoder.encoder_norm(x)), segments > 0, seeds)
+
+    def decode(
+        self, encoded: Encoded, tokens: jax.Array, seeds: jax.Array | None = None
+    ) -> jax.Array:
+        """The decoder's outputs [batch, length, width] for all its input `tokens` at once."""
+        bias = self.decoder.relpos_bias(tokens.shape[1])
+
+        def own(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            return attention(x, attention.keys_and_values(x), bias, dropout, seeds)
+
+        def cross(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            keys_and_values = attention.keys_and_values(encoded.states)
+            return attention(x, keys_and_values, encoded.bias, dropout, encoded.seeds)
+
+        return self._run_decoder(tokens, seeds, own, cross)
+
+    def decode_first(self, encoded: Encoded, seeds: jax.Array | None = None) -> jax.Array:
+        """The decoder's output [batch, width] at its first position. `seeds` is [batch, 1].
+
+        It equals `decode` on the start token alone, at a fraction of the cost.
+        """
+
+        def own(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            return attention.to_itself(x, dropout)
+
+        def cross(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            return attention.from_one_position(
+                x, encoded.states, encoded.bias, dropout, encoded.seeds
+            )
+
+        start = jnp.full((len(encoded.states), 1), PAD)
+        return self._run_decoder(start, seeds, own, cross)[:, 0]
+
+    def cross_keys_and_values(self, encoded: Encoded) -> list[KeysAndValues]:
+        """What each decoder layer reads of the encoder's output."""
+        return [
+            layer.encoder_decoder_attention.keys_and_values(encoded.states)
+            for layer in self._decoder_layers()
+        ]
+
+    def empty_cache(self, batch: int, hypotheses: int, length: int) -> list[KeysAndValues]:
+        """The cache for `decode_next`. Its arrays are [batch, hypotheses, heads, length, dim]."""
+        config = self.config
+        zeros = jnp.zeros(
+            (batch, hypotheses, config.num_heads, length, config.head_dim), config.dtype
+        )
+        return [(zeros, zeros)] * config.num_decoder_layers
+
+    def decode_next(
+        self,
+        encoded: Encoded,
+        cross: list[KeysAndValues],
+        tokens: jax.Array,
+        position: jax.Array,
+        cache: list[KeysAndValues],
+    ) -> tuple[jax.Array, list[KeysAndValues]]:
+        """Feeds `tokens` [batch, hypotheses] at `position`: outputs for each, and the new cache.
+
+        An example's hypotheses share one copy of its `cross` keys and values.
+        """
+        bias = self.decoder.relpos_bias(cache[0][0].shape[3])[:, position][:, None]
+        new_cache = []
+
+        def own(index: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            flat = x.reshape(tokens.size, 1, -1)
+            keys, values = (
+                jax.lax.dynamic_update_slice_in_dim(
+                    old, new.reshape(*tokens.shape, *new.shape[1:]), position, axis=3
+                )
+                for old, new in zip(cache[index], attention.keys_and_values(flat), strict=True)
+            )
+            new_cache.append((keys, values))
+            seen = (jax.lax.collapse(keys, 0, 2), jax.lax.collapse(values, 0, 2))
+            return attention(flat, seen, bias, dropout, None).reshape(x.shape)
+
+        def cached(index: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+            return attention(x, cross[index], encoded.bias, dropout, None)
+
+        return self._run_decoder(tokens, None, own, cached), new_cache
+
+    def logits(self, outputs: jax.Array) -> jax.Array:
+        """Scores over the vocabulary for the decoder's outputs, computed in float32 as in T5X."""
+        with jax.default_matmul_precision("highest"):
+            if not self.config.tied_output:
+                return self.decoder.logits_dense(outputs)
+            scaled = outputs * self.config.width**-0.5
+            return jnp.einsum("...w,vw->...v", scaled, self.token_embedder.embedding[...])
+
+    def _decoder_layers(self) -> list[DecoderLayer]:
+        return [getattr(self.decoder, f"layers_{i}") for i in range(self.config.num_decoder_layers)]
+
+    def _run_decoder(
+        self, tokens: jax.Array, seeds: jax.Array | None, own: _Attend, cross: _Attend
+    ) -> jax.Array:
+        dropout = Dropout(self.config.dropout_rate, seeds, "decoder")
+
+        def run_layer(index: int, layer: DecoderLayer, x: jax.Array) -> jax.Array:
+            at = dropout.in_layer(index).at
+            y = layer.pre_self_attention_layer_norm(x)
+            x += at("self")(own(index, layer.self_attention, y, at("self weights")))
+            y = layer.pre_cross_attention_layer_norm(x)
+            x += at("cross")(cross(index, layer.encoder_decoder_attention, y, at("cross weights")))
+            return x + at("mlp")(layer.mlp(layer.pre_mlp_layer_norm(x), at("hidden")))
+
+        x = dropout.at("input")(self.token_embedder(tokens))
+        remat = self.config.remat and seeds is not None
+        x = run_layers(run_layer, self._decoder_layers(), x, remat)
+        return dropout.at("output")(self.decoder.decoder_norm(x))
+
+
+def t5_shapes(config: T5Config) -> dict[str, Any]:
+    """The nested dict of a T5's parameters, with each one's shape and type in place of a value."""
+    return parameter_shapes(T5, config)
+
+
+def bind_t5(config: T5Config, params: dict[str, Any]) -> T5:
+    """The module that holds `params`. It may be called inside `jax.jit` or `jax.grad`.
+
+    Args:
+        config: Its shape.
+        params: A nested dict. Parameters that go unused may be left out.
+
+    Example:
+        >>> from lljax.models import bind_t5, load_t5
+        >>> t5 = load_t5("random:tiny")
+        >>> bind_t5(t5.config, t5.load_params()).config.width
+        32
+    """
+    return bind(T5, config, params)

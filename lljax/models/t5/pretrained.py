@@ -1,0 +1,140 @@
+"""A T5 with its weights and tokenizer, by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+
+from lljax.errors import require
+from lljax.fingerprint import digest, without_defaults
+from lljax.models.checkpoints.files import as_path, fetch
+from lljax.models.checkpoints.published import PUBLISHED, TINY, stand_in_shape, weights_mark, zeros
+from lljax.models.layers.binding import fresh_params
+from lljax.models.t5 import huggingface, t5x
+from lljax.models.t5.layers import T5Config
+from lljax.models.t5.model import T5, bind_t5, t5_shapes
+from lljax.models.t5.tokenizer import SYLLABLE_PIECES, Tokenizer, has_tokenizer
+
+_TINY_CONFIG = T5Config(len(SYLLABLE_PIECES), 32, 2, 16, 64, 1, 1)
+_STANDARD_TOKENIZER = "google-t5/t5-small"  # Every T5 1.0, 1.1 and Flan-T5 has this vocabulary.
+
+
+@dataclass(frozen=True)
+class PretrainedT5:
+    """What `load_t5` returns. `module()` gives the `T5` with its weights.
+
+    Attributes:
+        name: What it was loaded by.
+        config: Its shape.
+        load_params: Reads its parameters anew, so that no copy lingers.
+        tokenizer: Its tokenizer.
+
+    Example:
+        >>> from lljax.models import load_t5
+        >>> sorted(load_t5("random:tiny").load_params())
+        ['decoder', 'encoder', 'token_embedder']
+    """
+
+    name: str
+    config: T5Config
+    load_params: Callable[[], dict[str, Any]]
+    tokenizer: Tokenizer
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells models apart by their content, so that one may move to another name or folder."""
+        weights = weights_mark(self.name, self.load_params)
+        shape = without_defaults(replace(self.config, dtype="float32"))
+        return f"a T5 of digest {digest([shape, self.tokenizer.digest, weights])}"
+
+    def module(self) -> T5:
+        return bind_t5(self.config, jax.device_put(self.load_params()))
+
+
+def load_t5(name: str, dtype: str = "float32", tokenizer: str | None = None) -> PretrainedT5:
+    """Loads a T5. Its shape is checked at once, and its weights are read when they are needed.
+
+    Args:
+        name: A hub model, a folder in the hub's layout, a T5X checkpoint, a T5X model folder
+            (for its latest checkpoint), or `random:tiny`, which needs no files.
+        dtype: Of the matrix products.
+        tokenizer: A hub model, a folder or a SentencePiece file. The default is the model's own.
+            A T5X checkpoint with none in or beside it gets T5's standard one from the hub.
+
+    Example:
+        >>> from lljax.models import load_t5
+        >>> load_t5("random:tiny").config.width
+        32
+    """
+    _check_name_and_dtype(name, dtype)
+    if name == TINY:
+        tokens = Tokenizer.load(tokenizer) if tokenizer else Tokenizer.of_syllables()
+        config = replace(_TINY_CONFIG, vocab_size=len(tokens))
+        return PretrainedT5(
+            name, replace(config, dtype=dtype), partial(random_params, config), tokens
+        )
+    if shape := stand_in_shape(name, "t5"):
+        config, tokens = T5Config(**shape.settings, dtype=dtype), Tokenizer.of_syllables()
+        return PretrainedT5(name, config, lambda: zeros(t5_shapes(config)), tokens)
+    if checkpoint := t5x.find_checkpoint(name):
+        config, load_params = t5x.read_config(checkpoint), partial(t5x.read_params, checkpoint)
+        beside = map(str, filter(has_tokenizer, (checkpoint, checkpoint.parent)))
+        tokenizer = tokenizer or next(beside, None)
+        require(
+            tokenizer or config.vocab_size <= T5Config.vocab_size,
+            f"The embedding of {name} has {config.vocab_size:,} rows, so its vocabulary is not "
+            "T5's standard one. Set TOKENIZER to the one that the model was trained with.",
+        )
+        tokenizer = tokenizer or _STANDARD_TOKENIZER
+    else:
+        folder = huggingface.find_model(name)
+        config = huggingface.read_config(name, folder)
+        load_params = partial(huggingface.read_params, folder, config)
+        tokenizer = tokenizer or str(folder)
+    tokens = Tokenizer.load(tokenizer)
+    require(
+        len(tokens) <= config.vocab_size,
+        f"The tokenizer {tokenizer} has {len(tokens):,} tokens, but the embedding of {name} has "
+        f"{config.vocab_size:,} rows. Set TOKENIZER to the one that the model was trained with.",
+    )
+    return PretrainedT5(name, replace(config, dtype=dtype), load_params, tokens)
+
+
+def t5_config(name: str, dtype: str = "float32") -> T5Config:
+    """The shape of the model that `load_t5` would load, without its weights or tokenizer.
+
+    Google's T5 1.0, T5 1.1 and Flan-T5 are known by their hub names, and need no network.
+
+    Args:
+        name, dtype: As for `load_t5`.
+
+    Example:
+        >>> from lljax.models import t5_config
+        >>> t5_config("google-t5/t5-base").width
+        768
+    """
+    _check_name_and_dtype(name, dtype)
+    if name == TINY:
+        config = _TINY_CONFIG
+    elif name in PUBLISHED and PUBLISHED[name].family == "t5" and not as_path(name).is_dir():
+        config = T5Config(**PUBLISHED[name].settings)
+    elif checkpoint := t5x.find_checkpoint(name):
+        config = t5x.read_config(checkpoint)
+    else:
+        config = huggingface.declared_config(fetch(name, ["config.json"]))
+    return replace(config, dtype=dtype)
+
+
+def _check_name_and_dtype(name: str, dtype: str) -> None:
+    require(name, "MODEL is empty. Name a hub model, a folder or a T5X checkpoint.")
+    require(
+        dtype in ("float32", "bfloat16"),
+        f"DTYPE is {dtype!r}. Use float32 or bfloat16; T5 overflows in float16.",
+    )
+
+
+def random_params(config: T5Config, seed: int = 0) -> dict[str, Any]:
+    """Fresh parameters, as NumPy arrays."""
+    return fresh_params(T5, config, seed)

@@ -1,0 +1,1 @@
+"""ResNets and vision transformers, and the preparation of their images."""
