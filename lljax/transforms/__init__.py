@@ -1,4 +1,9 @@
-"""Optax transforms for lifelong learning. Each ignores the extra arguments it doesn't use."""
+"""Optax gradient transformations for lifelong learning.
+
+Each one ignores the extra arguments of `update` that it does not use. Inside `optax.masked` or
+`optax.partition`, those that call a gradient function also need the extra argument
+`all_params=params`.
+"""
 
 from lljax.transforms._adafactor import AdafactorState, adafactor
 from lljax.transforms._agem import agem

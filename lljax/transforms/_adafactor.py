@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from lljax.transforms._trees import squared, widened
+from lljax.transforms._trees import abs_squared, upcast
 from lljax.transforms._wrappers import require_params
 
 # The defaults of `optax.adafactor`, which are also T5X's.
@@ -21,12 +21,13 @@ _Moments = tuple[jax.Array, ...]
 
 
 class AdafactorState(NamedTuple):
-    """The state of `adafactor`.
+    """Holds the state of `adafactor`.
 
     Attributes:
-        step: The steps taken.
-        moments: For each leaf, (rows, columns) if it is factored, or else (elements,).
-        occupancy: For each leaf, its share of live rows.
+        step: The number of steps taken.
+        moments: The running means of the squared gradient. A factored parameter has the tuple
+            (row means, column means), and any other has a tuple of one array of its own shape.
+        occupancy: The fraction of each parameter's rows that are in use.
 
     Example:
         >>> import jax.numpy as jnp
@@ -44,26 +45,32 @@ def adafactor(
     learning_rate: optax.ScalarOrSchedule,
     occupancy: Callable[[optax.Params], Any] | None = None,
 ) -> optax.GradientTransformationExtraArgs:
-    """`optax.adafactor` at its defaults, with every mean taken over the live rows only.
+    """Applies Adafactor to arrays that have spare rows, and leaves those rows out of every mean.
 
-    With V the running mean of g², which for a matrix is estimated from its row and column means,
+    An array that grows, such as a classification head, can be allocated with spare rows. A spare
+    row is a slice along the leading axis whose values and gradient are all zero. The other rows are
+    live. In all else, this is `optax.adafactor` at its defaults. With V the running mean of g²,
+    which for a matrix is estimated from its row and column means,
 
         u = g / √V
         updates = -learning_rate * max(RMS(w), 0.001) * u / max(RMS(u), 1)
 
-    Both RMS values average over a whole array, so under optax's Adafactor a head's spare rows
-    change the steps of its live ones. Here they don't, and they stay zero. A spare row is a slice
-    along the leading axis whose values and gradient are all zero.
+    Optax takes both RMS values over the whole array, so spare rows change the steps of the live
+    ones. Here they do not, and the spare rows stay zero.
 
-    Whether a matrix is factored goes by its allocated shape: both sides must be at least 128.
-    So allocate 128 rows or more. With fewer live rows than that, the result is still the same for
-    any number of spare ones, and is that of optax with a lower `min_dim_size_to_factor`.
+    A matrix is factored if both sides of its allocated shape are at least 128, so allocate 128 rows
+    or more. The result then does not depend on the number of spare rows. With fewer than 128 live
+    rows, it equals that of optax with a lower `min_dim_size_to_factor`.
 
     Args:
-        learning_rate: A number or a schedule.
-        occupancy: A function from the parameters to a tree like them, or a prefix of one, of the
-            share of each leaf's rows that are live. Only `init` calls it. The shares are kept in
-            the state, so a step compiled for one occupancy serves any other. None means 1.0.
+        learning_rate: The learning rate, as a number or a schedule.
+        occupancy: A function that maps the parameters to the fraction of each leaf's rows that are
+            live, as a tree like the parameters or a prefix of one. Only `init` calls it, and the
+            fractions are kept in the state, so changing them does not recompile the step. None
+            means that all rows are live.
+
+    Returns:
+        A gradient transformation whose state is an `AdafactorState`.
 
     Example:
         >>> import jax.numpy as jnp
@@ -79,11 +86,11 @@ def adafactor(
     """
 
     def init(params: optax.Params) -> AdafactorState:
-        shares = jax.tree.broadcast(1.0 if occupancy is None else occupancy(params), params)
+        fractions = jax.tree.broadcast(1.0 if occupancy is None else occupancy(params), params)
         return AdafactorState(
             step=jnp.zeros((), jnp.int32),
             moments=jax.tree.map(_zero_moments, params),
-            occupancy=jax.tree.map(_as_share, shares),
+            occupancy=jax.tree.map(_checked_fraction, fractions),
         )
 
     def update(
@@ -94,27 +101,28 @@ def adafactor(
     ) -> tuple[optax.Updates, AdafactorState]:
         params = require_params("adafactor", params)
         rate = learning_rate(state.step) if callable(learning_rate) else learning_rate
+        # The decay is 0 at the first step and rises towards 1, so V needs no bias correction.
         decay = 1.0 - (state.step + 1.0) ** -_DECAY_EXPONENT
         moments = jax.tree.map(
-            lambda *leaf: _advance_moments(decay, *leaf), updates, state.moments, state.occupancy
+            lambda *leaf: _update_moments(decay, *leaf), updates, state.moments, state.occupancy
         )
         updates = jax.tree.map(
-            lambda *leaf: _descend(rate, *leaf), updates, params, moments, state.occupancy
+            lambda *leaf: _parameter_update(rate, *leaf), updates, params, moments, state.occupancy
         )
         return updates, AdafactorState(optax.safe_increment(state.step), moments, state.occupancy)
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _as_share(share: float | jax.Array) -> jax.Array:
-    if isinstance(share, int | float) and not 0 <= share <= 1:
-        raise ValueError(f"adafactor needs an occupancy from 0 to 1, not {share}.")
+def _checked_fraction(fraction: float | jax.Array) -> jax.Array:
+    if isinstance(fraction, int | float) and not 0 <= fraction <= 1:
+        raise ValueError(f"adafactor needs an occupancy from 0 to 1, not {fraction}.")
     # With no live rows every sum is zero, and any divisor but zero will do.
-    return jnp.where(share > 0, share, 1.0).astype(jnp.float32)
+    return jnp.where(fraction > 0, fraction, 1.0).astype(jnp.float32)
 
 
 def _factored_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The two longest axes in the array's order, or none if either is too short to factor."""
+    """Returns the two longest axes in order, or none if either is too short to factor."""
     longest = np.argsort(shape)[-2:]
     if len(shape) < 2 or shape[longest[0]] < _MIN_SIZE_TO_FACTOR:
         return ()
@@ -128,52 +136,59 @@ def _zero_moments(param: jax.Array) -> _Moments:
     return tuple(jnp.zeros(np.delete(param.shape, axis), jnp.float32) for axis in reversed(axes))
 
 
-def _live_mean(array: jax.Array, axis: int | None, share: jax.Array) -> jax.Array:
+def _live_mean(array: jax.Array, axis: int | None, fraction: jax.Array) -> jax.Array:
+    """Returns the mean over `axis`, or over all axes, without counting the spare rows."""
+    # Spare rows add nothing to the sum, so only a count that includes axis 0 needs correcting.
     mean = jnp.mean(array, axis)
-    return mean / share if axis in (0, None) else mean
+    return mean / fraction if axis in (0, None) else mean
 
 
-def _advance_moments(
-    decay: jax.Array, grad: jax.Array, moments: _Moments, share: jax.Array
+def _update_moments(
+    decay: jax.Array, grad: jax.Array, moments: _Moments, fraction: jax.Array
 ) -> _Moments:
+    """Updates one parameter's running means of the squared gradient."""
     # Optax adds epsilon here, where spare rows would collect it too. Adding it on use is the same,
     # since the decay is zero at the first step and so the running mean's weights sum to one.
-    grad = widened(grad)
+    grad = upcast(grad)
     latest: _Moments
     if axes := _factored_axes(grad.shape):
-        down, across = axes
+        row_axis, column_axis = axes
         # XLA fuses squares into a reduction only if nothing else uses them. The doubling, which is
         # exact, keeps these two apart, and saves writing an array the size of the gradient.
-        rows = jnp.mean(squared(2 * grad), across) / 4
-        latest = (rows, _live_mean(squared(grad), down, share))
+        rows = jnp.mean(abs_squared(2 * grad), column_axis) / 4
+        latest = (rows, _live_mean(abs_squared(grad), row_axis, fraction))
     else:
-        latest = (squared(grad),)
+        latest = (abs_squared(grad),)
     return tuple(decay * old + (1 - decay) * new for old, new in zip(moments, latest, strict=True))
 
 
-def _descend(
+def _parameter_update(
     rate: jax.typing.ArrayLike,
     grad: jax.Array,
     param: jax.Array,
     moments: _Moments,
-    share: jax.Array,
+    fraction: jax.Array,
 ) -> jax.Array:
-    def rms(array: jax.Array) -> jax.Array:
-        return jnp.sqrt(_live_mean(squared(array), None, share))
+    """Returns one parameter's update, from its gradient and its updated moments."""
 
-    size = -jnp.maximum(rms(param), _MIN_PARAMETER_SCALE) * rate
+    def rms(array: jax.Array) -> jax.Array:
+        return jnp.sqrt(_live_mean(abs_squared(array), None, fraction))
+
+    step_size = -jnp.maximum(rms(param), _MIN_PARAMETER_SCALE) * rate
     axes = _factored_axes(grad.shape)
     if not axes:
         direction = grad * jax.lax.rsqrt(moments[0] + _EPSILON)
-        return (size / jnp.maximum(rms(direction), 1.0) * direction).astype(grad.dtype)
+        return (step_size / jnp.maximum(rms(direction), 1.0) * direction).astype(grad.dtype)
 
-    (down, across), (rows, columns) = axes, moments
-    overall = jnp.expand_dims(_live_mean(rows, down, share), down)
-    # Two roots, since the ratio itself overflows for a row that has had no gradient.
-    per_row = jax.lax.rsqrt(rows + _EPSILON) * jnp.sqrt(overall + _EPSILON)
-    per_column = jnp.expand_dims(jax.lax.rsqrt(columns + _EPSILON), down)
+    (row_axis, column_axis), (rows, columns) = axes, moments
+    # V[i, j] is estimated as rows[i] * columns[j] / mean(rows), so 1 / √V is an outer product.
+    mean_of_rows = jnp.expand_dims(_live_mean(rows, row_axis, fraction), row_axis)
+    # The roots are taken apart, since the ratio overflows for a row that has had no gradient.
+    per_row = jax.lax.rsqrt(rows + _EPSILON) * jnp.sqrt(mean_of_rows + _EPSILON)
+    per_column = jnp.expand_dims(jax.lax.rsqrt(columns + _EPSILON), row_axis)
     # The direction is grad * per_row * per_column. Its RMS is taken by rows, and the step's size
     # goes into a factor, so that the direction itself is never written to memory.
-    row_rms = per_row * jnp.sqrt(jnp.mean(squared(grad * per_column), across))
-    size /= jnp.maximum(rms(row_rms), 1.0)
-    return (grad * jnp.expand_dims(per_row, across) * (size * per_column)).astype(grad.dtype)
+    row_rms = per_row * jnp.sqrt(jnp.mean(abs_squared(grad * per_column), column_axis))
+    step_size /= jnp.maximum(rms(row_rms), 1.0)
+    update = grad * jnp.expand_dims(per_row, column_axis) * (step_size * per_column)
+    return update.astype(grad.dtype)

@@ -5,18 +5,23 @@ import jax.numpy as jnp
 import optax
 
 from lljax.transforms._replay import adding_replayed
-from lljax.transforms._trees import widened
+from lljax.transforms._trees import upcast
 
 
 def agem() -> optax.GradientTransformationExtraArgs:
-    """Takes out of the gradient the part that would raise the loss on a batch from memory.
+    """Removes the part of the gradient that would raise the loss on a batch from memory (A-GEM).
 
-    With r = replay_grad_fn(params), and one inner product over all parameters,
+    With g the incoming gradient, r = replay_grad_fn(params), and one inner product over all
+    parameters,
 
         updates = g - min(g·r, 0) / (r·r) * r
 
-    `update` takes `replay_grad_fn` as `replay_mixing`'s does. With None, or if r is zero, the
-    gradient passes through. Put this before the optimizer in a chain, or in `sam`'s `objective`.
+    `update` takes the extra argument `replay_grad_fn`, a function from parameters to gradients on
+    the batch from memory. If it is None, or if r is zero, the gradient passes through unchanged.
+    Put this transform before the optimizer in a chain, or in `sam`'s `objective`.
+
+    Returns:
+        A gradient transformation with no state.
 
     Example:
         >>> import jax.numpy as jnp
@@ -33,7 +38,7 @@ def agem() -> optax.GradientTransformationExtraArgs:
     """
 
     def weight(grads: optax.Updates, replayed: optax.Updates) -> jax.Array:
-        replayed = widened(replayed)
+        replayed = upcast(replayed)
         squared_norm = jnp.real(optax.tree.vdot(replayed, replayed))
         conflict = jnp.minimum(jnp.real(optax.tree.vdot(grads, replayed)), 0)
         return -conflict / jnp.where(squared_norm > 0, squared_norm, 1.0)

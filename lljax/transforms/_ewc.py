@@ -7,16 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from lljax.transforms._trees import laid_like
+from lljax.transforms._trees import restructure_like
 from lljax.transforms._wrappers import require_params
 
 
 class EwcState(NamedTuple):
-    """One quadratic for all past tasks. Both trees are shaped like the parameters.
+    """Holds the EWC penalty of all past tasks, as a single quadratic.
 
     Attributes:
-        fisher: F, how much each parameter matters.
-        anchor: w*, where the penalty is zero.
+        fisher: The diagonal Fisher information F, which says how much each parameter matters to
+            the past tasks. It is shaped like the parameters.
+        anchor: The parameters w* at which the penalty is zero.
 
     Example:
         >>> from lljax.transforms import EwcState, ewc_penalty
@@ -31,18 +32,25 @@ class EwcState(NamedTuple):
 def ewc_penalty(
     strength: float | jax.Array, consolidated: EwcState | None = None
 ) -> optax.GradientTransformationExtraArgs:
-    """Adds the gradient of the penalty λ Σ F (w - w*)², which has no factor of a half.
+    """Adds the gradient of the elastic weight consolidation (EWC) penalty to the gradient g.
+
+    The penalty is λ Σ F (w - w*)², with no factor of a half. It pulls the parameters w towards the
+    anchor w*, in proportion to their Fisher information F:
 
         updates = g + 2 λ F (w - w*)
 
-    F and w* are in the state, so consolidating a task doesn't recompile the step. Put this before
-    the optimizer in a chain, or in `sam`'s `objective`.
+    F and w* are in the state, so consolidating a task does not recompile the step. Put this
+    transform before the optimizer in a chain, or in `sam`'s `objective`.
 
     Args:
-        strength: λ.
-        consolidated: What `ewc_consolidate` returned, or None before the first task has ended.
-            `init` returns a copy, resized to the parameters, which the step is free to donate.
-            Call `init` outside `jax.jit`, which would compile these arrays in as constants.
+        strength: The weight λ of the penalty.
+        consolidated: The past tasks, as `ewc_consolidate` returned them, or None before the first
+            task has ended. `init` returns a copy, resized to the parameters, which the step is free
+            to donate. Call `init` outside `jax.jit`, which would compile these arrays in as
+            constants.
+
+    Returns:
+        A gradient transformation whose state is an `EwcState`.
 
     Example:
         >>> import jax.numpy as jnp
@@ -82,7 +90,7 @@ def ewc_consolidate(
     fisher: optax.Params,
     decay: float | None = None,
 ) -> EwcState:
-    """Adds the task that has just ended to the penalty.
+    """Adds the task that has just ended to the EWC penalty.
 
     Per-task EWC keeps a quadratic for every task. Their sum is, up to a constant, one quadratic,
     so neither memory nor time grows with the number of tasks:
@@ -94,11 +102,16 @@ def ewc_consolidate(
         F ← γ F + F_new      w* ← w
 
     Args:
-        state: The earlier tasks, or None after the first. Leaves that have since gained rows are
-            padded, as in `ewc_resize`.
-        params: w, the parameters at the end of the task.
-        fisher: F_new, the mean of the task's per-example squared gradients, shaped like `params`.
-        decay: None for per-task EWC, or γ, from 0 to 1, for online EWC.
+        state: The penalty of the earlier tasks, or None if this task is the first. Leaves that have
+            since gained rows are padded, as in `ewc_resize`.
+        params: The parameters w at the end of the task.
+        fisher: The task's Fisher information F_new, shaped like `params`. It is the mean of the
+            per-example squared gradients.
+        decay: The factor γ on the earlier tasks' Fisher information, from 0 to 1, for online EWC.
+            None selects per-task EWC.
+
+    Returns:
+        A new `EwcState` that covers this task and the earlier ones.
 
     Example:
         >>> import jax.numpy as jnp
@@ -113,7 +126,7 @@ def ewc_consolidate(
     """
     if isinstance(decay, int | float) and not 0 <= decay <= 1:
         raise ValueError(f"ewc_consolidate needs a decay from 0 to 1, or None, not {decay}.")
-    fisher = laid_like(params, fisher)
+    fisher = restructure_like(params, fisher)
     jax.tree.map_with_path(_check_fisher_shape, fisher, params)
     if state is None:
         return EwcState(jax.tree.map(_copy, fisher), jax.tree.map(_copy, params))
@@ -123,10 +136,12 @@ def ewc_consolidate(
     if decay is not None:
         return EwcState(total, jax.tree.map(_copy, params))
 
-    def weighted(w: jax.Array, anchor: jax.Array, old: jax.Array, both: jax.Array) -> jax.Array:
-        return w + old / _numpy_of(both).where(both > 0, both, 1.0) * (anchor - w)
+    def merge_anchor(w: jax.Array, anchor: jax.Array, old: jax.Array, both: jax.Array) -> jax.Array:
+        # This is the Fisher-weighted mean of the two anchors. It is w where both weights are zero.
+        old_fraction = old / _array_module(both).where(both > 0, both, 1.0)
+        return w + old_fraction * (anchor - w)
 
-    return EwcState(total, jax.tree.map(weighted, params, past.anchor, past.fisher, total))
+    return EwcState(total, jax.tree.map(merge_anchor, params, past.anchor, past.fisher, total))
 
 
 def ewc_consolidate_in(
@@ -137,12 +152,19 @@ def ewc_consolidate_in(
 ) -> optax.OptState:
     """Applies `ewc_consolidate` to each `EwcState` in an optimizer's state, and keeps the rest.
 
-    It finds them at any depth: under `optax.chain`, `optax.masked`, `optax.partition` or `sam`, and
-    in the `opt_state` of an `nnx.Optimizer`.
+    The states are found at any depth: under `optax.chain`, `optax.masked`, `optax.partition` or
+    `sam`, and in the `opt_state` of an `nnx.Optimizer`.
 
     Args:
-        opt_state: Of an optimizer that has `ewc_penalty` in it.
-        params, fisher, decay: As for `ewc_consolidate`.
+        opt_state: The state of an optimizer that contains `ewc_penalty`.
+        params: The parameters at the end of the task.
+        fisher: The task's Fisher information, shaped like `params`. It is the mean of the
+            per-example squared gradients.
+        decay: The factor on the earlier tasks' Fisher information, from 0 to 1, for online EWC.
+            None selects per-task EWC.
+
+    Returns:
+        A new optimizer state whose penalties include the task.
 
     Example:
         >>> import jax.numpy as jnp, optax
@@ -159,18 +181,23 @@ def ewc_consolidate_in(
         raise ValueError("This optimizer state holds no EwcState: add ewc_penalty to the chain.")
 
     def consolidate(state: EwcState) -> EwcState:
-        return ewc_consolidate(state, laid_like(state.anchor, params), fisher, decay)
+        return ewc_consolidate(state, restructure_like(state.anchor, params), fisher, decay)
 
     nodes = [consolidate(node) if isinstance(node, EwcState) else node for node in nodes]
     return jax.tree.unflatten(structure, nodes)
 
 
 def ewc_resize(state: EwcState, params: optax.Params) -> EwcState:
-    """Pads the leaves whose leading dimension has grown. New rows have zero Fisher: they are free.
+    """Pads an `EwcState` to fit parameters whose leading dimensions have grown.
+
+    The new rows get zero Fisher information, so the penalty leaves them free to move.
 
     Args:
-        state: As it was consolidated.
-        params: The parameters, whose shapes it takes.
+        state: The penalty, with the shapes that the parameters had when it was consolidated.
+        params: The current parameters. Only their structure and shapes are used.
+
+    Returns:
+        An `EwcState` with the shapes of `params`.
 
     Example:
         >>> import jax.numpy as jnp
@@ -189,11 +216,13 @@ def ewc_resize(state: EwcState, params: optax.Params) -> EwcState:
                 f"params{jax.tree_util.keystr(path)} has shape {new}, but was consolidated with "
                 f"shape {old}. Only the leading dimension may change, and only by growing."
             )
-        return _numpy_of(leaf).pad(leaf, [(0, new[0] - old[0])] + [(0, 0)] * (len(old) - 1))
+        padding = [(0, after - before) for before, after in zip(old, new, strict=True)]
+        return _array_module(leaf).pad(leaf, padding)
 
-    return EwcState(
-        *(jax.tree.map_with_path(pad, laid_like(params, tree), params) for tree in state)
-    )
+    def resize(tree: optax.Params) -> optax.Params:
+        return jax.tree.map_with_path(pad, restructure_like(params, tree), params)
+
+    return EwcState(*map(resize, state))
 
 
 def _check_fisher_shape(path: jax.tree_util.KeyPath, fisher: jax.Array, param: jax.Array) -> None:
@@ -209,10 +238,13 @@ def _zeros(array: jax.Array) -> jax.Array:
 
 
 def _copy(array: jax.Array) -> jax.Array:
-    # A buffer of its own, since a step may donate both the state and the array that it came from.
-    return _numpy_of(array).array(array, dtype=jnp.result_type(array, jnp.float32), copy=True)
+    # The state needs its own buffer, since a step may donate both it and the original array.
+    return _array_module(array).array(array, dtype=jnp.result_type(array, jnp.float32), copy=True)
 
 
-def _numpy_of(array: Any) -> Any:
-    """Arrays on the host stay there. They need no compiling, and may be more than a chip holds."""
+def _array_module(array: Any) -> Any:
+    """Returns NumPy for an array on the host, and `jax.numpy` for any other.
+
+    Host arrays stay on the host, where they need no compiling and may exceed a device's memory.
+    """
     return np if isinstance(array, np.ndarray) else jnp

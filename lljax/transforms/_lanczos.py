@@ -1,7 +1,7 @@
-"""The top eigenvectors of a symmetric operator on pytrees, under `jax.jit`.
+"""Lanczos's method for a symmetric operator on pytrees, in a form that `jax.jit` can compile.
 
-A stack of vectors is a tree like theirs, whose leaves have one more axis in front. A complex
-number counts as two real ones.
+A vector is a tree of arrays. A stack of vectors is a tree of the same structure whose leaves have
+an extra leading axis. A complex number counts as two real ones.
 """
 
 from collections.abc import Callable
@@ -11,66 +11,83 @@ import jax
 import jax.numpy as jnp
 import optax
 
-_VANISHED = 1e-5  # The share of a product's length below which what is left of it is rounding.
+# A residual that is shorter than this, relative to the product it came from, is rounding error.
+_BREAKDOWN_TOLERANCE = 1e-5
 
 
-def single(tree: Any) -> Any:
-    """In single precision."""
+def to_single_precision(tree: Any) -> Any:
+    """Casts real leaves to float32 and complex leaves to complex64."""
     return jax.tree.map(
         lambda x: jnp.asarray(x, jnp.complex64 if jnp.iscomplexobj(x) else jnp.float32), tree
     )
 
 
-def dimension(tree: Any) -> int:
-    return sum(jnp.size(x) * (1 + jnp.iscomplexobj(x)) for x in jax.tree.leaves(tree))
+def real_dimension(tree: Any) -> int:
+    """Counts the real numbers in a tree."""
+    leaves = jax.tree.leaves(tree)
+    return sum(2 * jnp.size(x) if jnp.iscomplexobj(x) else jnp.size(x) for x in leaves)
 
 
-def components(stack: Any, vector: Any) -> jax.Array:
-    """The inner product of `vector` with each of a stack."""
+def inner_products(stack: Any, vector: Any) -> jax.Array:
+    """Returns the real inner product of `vector` with each vector in `stack`."""
 
-    def of(many: jax.Array, one: jax.Array) -> jax.Array:
-        return jnp.tensordot(many, jnp.conj(one), one.ndim, precision="highest").real
+    def of_leaf(stacked: jax.Array, leaf: jax.Array) -> jax.Array:
+        return jnp.tensordot(stacked, jnp.conj(leaf), leaf.ndim, precision="highest").real
 
-    return jax.tree.reduce(jnp.add, jax.tree.map(of, stack, vector))
+    return jax.tree.reduce(jnp.add, jax.tree.map(of_leaf, stack, vector))
 
 
-def combination(stack: Any, weights: jax.Array) -> Any:
-    """The sum of a stack's vectors under `weights`, or one for each of their rows."""
-    return jax.tree.map(lambda many: jnp.tensordot(weights, many, 1, precision="highest"), stack)
+def linear_combination(stack: Any, weights: jax.Array) -> Any:
+    """Returns the weighted sum of the vectors in `stack`, or one for each row of 2-D `weights`."""
+    return jax.tree.map(lambda leaf: jnp.tensordot(weights, leaf, 1, precision="highest"), stack)
 
 
 def top_eigenvectors(product: Callable[[Any], Any], like: Any, count: int, iterations: int) -> Any:
-    """A stack of those with the `count` largest eigenvalues, by Lanczos's method, in float32.
+    """Finds the eigenvectors of a symmetric operator's largest eigenvalues, in float32.
 
-    `product` applies the operator to a tree shaped as `like`. It is called `iterations` times, and
-    as many vectors are held, since in float32 each must be made orthogonal to all before it.
+    Args:
+        product: A function that applies the operator to a vector.
+        like: A tree with the structure and shapes of the operator's vectors.
+        count: The number of eigenvectors.
+        iterations: The number of calls of `product`. As many basis vectors are held in memory,
+            since in float32 each must be orthogonalized against all the earlier ones.
+
+    Returns:
+        A stack of unit eigenvectors, with that of the largest eigenvalue first.
     """
-    like = single(like)
-    iterations = min(iterations, dimension(like))
+    like = to_single_precision(like)
+    iterations = min(iterations, real_dimension(like))
 
-    def apart(basis: Any, vector: Any) -> Any:
-        for _ in range(2):  # The second pass takes out the rounding of the first.
-            vector = optax.tree.sub(vector, combination(basis, components(basis, vector)))
+    def orthogonalize(basis: Any, vector: Any) -> Any:
+        for _ in range(2):  # The second pass of Gram-Schmidt removes the first's rounding error.
+            projection = linear_combination(basis, inner_products(basis, vector))
+            vector = optax.tree.sub(vector, projection)
         return vector
 
-    def fresh(basis: Any, index: jax.Array) -> Any:
+    def random_orthogonal(basis: Any, index: jax.Array) -> Any:
         key = jax.random.fold_in(jax.random.key(0), index)
-        return apart(basis, optax.tree.random_like(key, like))
+        return orthogonalize(basis, optax.tree.random_like(key, like))
 
     def extend(carry: tuple[Any, Any], index: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         basis, vector = carry
         vector = optax.tree.scale(1 / optax.tree.norm(vector), vector)
-        basis = jax.tree.map(lambda many, one: many.at[index].set(one), basis, vector)
-        with jax.default_matmul_precision("highest"):  # A TPU's default makes it asymmetric.
-            image = single(product(vector))
-        rest = apart(basis, image)
-        # Nothing is left if the basis spans an invariant subspace, as repeated eigenvalues give.
-        goes_on = optax.tree.norm(rest) > _VANISHED * optax.tree.norm(image)
-        rest = jax.lax.cond(goes_on, lambda: rest, lambda: fresh(basis, index + 1))
-        return (basis, rest), components(basis, image)
+        basis = jax.tree.map(lambda stacked, leaf: stacked.at[index].set(leaf), basis, vector)
+        # At a TPU's default precision, the operator would not be symmetric.
+        with jax.default_matmul_precision("highest"):
+            image = to_single_precision(product(vector))
+        residual = orthogonalize(basis, image)
+        # The residual vanishes once the basis spans an invariant subspace, which happens early if
+        # eigenvalues repeat. The search then restarts from a random vector outside that subspace.
+        is_nonzero = optax.tree.norm(residual) > _BREAKDOWN_TOLERANCE * optax.tree.norm(image)
+        following = jax.lax.cond(
+            is_nonzero, lambda: residual, lambda: random_orthogonal(basis, index + 1)
+        )
+        return (basis, following), inner_products(basis, image)
 
-    basis = jax.tree.map(lambda one: jnp.zeros((iterations, *one.shape), one.dtype), like)
-    start = basis, fresh(basis, jnp.int32(0))
+    basis = jax.tree.map(lambda leaf: jnp.zeros((iterations, *leaf.shape), leaf.dtype), like)
+    start = basis, random_orthogonal(basis, jnp.int32(0))
+    # With Q the basis and A the operator, each iteration gives a row of the lower triangle of QᵀAQ.
     (basis, _), lower = jax.lax.scan(extend, start, jnp.arange(iterations))
-    _, vectors = jnp.linalg.eigh(lower, UPLO="L", symmetrize_input=False)
-    return combination(basis, vectors.T[::-1][:count])
+    # Q maps that small matrix's eigenvectors to estimates of A's (Rayleigh-Ritz).
+    _, ascending = jnp.linalg.eigh(lower, UPLO="L", symmetrize_input=False)
+    return linear_combination(basis, ascending.T[::-1][:count])

@@ -6,20 +6,24 @@ from typing import Any
 import jax
 import optax
 
-from lljax.transforms._wrappers import GradFn, for_own_params, require_params
+from lljax.transforms._wrappers import GradFn, require_params, restrict_grad_fn
 
 
 def replay_mixing(weight: float | jax.Array = 1.0) -> optax.GradientTransformationExtraArgs:
-    """Adds the gradient of the loss on a batch from memory.
+    """Adds the gradient of the loss on a batch from memory to the incoming gradient g.
 
         updates = g + weight * replay_grad_fn(params)
 
-    `update` takes `replay_grad_fn`, a function from parameters to gradients on the replayed batch.
-    It is a function so that `sam` can call it again at the perturbed parameters. None, or leaving
-    it out, means that the memory is empty, and the gradient passes through.
+    `update` takes the extra argument `replay_grad_fn`, a function from parameters to gradients on
+    the replayed batch. It is a function so that `sam` can call it again at the perturbed
+    parameters. While the memory is empty, leave it out or pass None, and the gradient passes
+    through unchanged.
 
     Args:
-        weight: The weight of the replayed loss, the current batch's being 1.
+        weight: The weight of the replayed batch's loss. The current batch's loss has weight 1.
+
+    Returns:
+        A gradient transformation with no state.
 
     Example:
         >>> import jax, jax.numpy as jnp
@@ -40,7 +44,7 @@ def replay_mixing(weight: float | jax.Array = 1.0) -> optax.GradientTransformati
 def adding_replayed(
     name: str, weight: Callable[[optax.Updates, optax.Updates], Any]
 ) -> optax.GradientTransformationExtraArgs:
-    """g + weight(g, r) * r, where r is the gradient on a batch from memory."""
+    """Returns the transform g + weight(g, r) * r, with r the gradient on a batch from memory."""
 
     def update(
         updates: optax.Updates,
@@ -48,12 +52,13 @@ def adding_replayed(
         params: optax.Params | None = None,
         *,
         replay_grad_fn: GradFn | None = None,
+        all_params: optax.Params | None = None,
         **extra: Any,
     ) -> tuple[optax.Updates, optax.EmptyState]:
         if replay_grad_fn is None:
             return updates, state
         params = require_params(name, params, replay_grad_fn=replay_grad_fn)
-        replayed = for_own_params(name, replay_grad_fn)(params)
+        replayed = restrict_grad_fn(name, replay_grad_fn, all_params)(params)
         factor = weight(updates, replayed)
         return jax.tree.map(lambda g, r: (g + factor * r).astype(g.dtype), updates, replayed), state
 

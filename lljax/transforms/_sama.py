@@ -1,4 +1,8 @@
-"""SAMA: gradients for bilevel optimisation that need no Hessian."""
+"""SAMA: gradients for bilevel optimization that need no Hessian.
+
+θ stands for the base parameters, such as a model's weights, and λ for the meta parameters, such as
+the weights of its training examples.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,18 +11,19 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from lljax.transforms._trees import laid_like, typed_like, widened
-from lljax.transforms._wrappers import refuse_accumulation, require_params, unmasked
+from lljax.transforms._trees import cast_like, restructure_like, upcast
+from lljax.transforms._wrappers import require_params, unmask
 
 BilevelLoss = Callable[[optax.Params, optax.Params], jax.Array]
 
 
 class SamaState(NamedTuple):
-    """The state of `sama`.
+    """Holds the state of `sama`.
 
     Attributes:
-        steps: The steps taken.
-        base, meta: The states of the optimizers of θ and of λ.
+        steps: The number of steps taken.
+        base: The state of the base parameters' optimizer.
+        meta: The state of the meta parameters' optimizer.
 
     Example:
         >>> import optax
@@ -42,20 +47,31 @@ def sama_gradient(
     alpha: float = 1.0,
     axis_name: str | None = None,
 ) -> optax.Updates:
-    """The gradient in λ of `meta_loss(θ', λ)`, where θ' is θ after a step on `base_loss(θ, λ)`.
+    """Estimates the gradient of a meta loss through one step of an optimizer on a base loss.
 
-    With v the meta loss's gradient in θ', pulled back through the optimizer's update to the base
-    gradient, and ε = α / ‖v‖, the part that passes through θ' is
+    Let θ' be the base parameters θ after a step on `base_loss(θ, λ)`. The result is the gradient
+    of `meta_loss(θ', λ)` with respect to the meta parameters λ. The part of it that passes through
+    θ' is estimated by a central difference, so that no Hessian is needed:
 
-        [∇λ base_loss(θ + εv, λ) - ∇λ base_loss(θ - εv, λ)] / 2ε
+        [∇λ base_loss(θ + εv, λ) - ∇λ base_loss(θ - εv, λ)] / 2ε,    ε = α / ‖v‖
+
+    Here v is the meta loss's gradient with respect to θ', backpropagated through the optimizer's
+    update to the base gradient.
 
     Args:
-        base_loss, meta_loss: Functions of (θ, λ).
-        optimizer, state: Take the step. Any optax optimizer will do.
-        params: θ.
-        meta_params: λ.
-        alpha: The length of the difference's step. The result is exact as it goes to zero.
-        axis_name: Of `pmap` or `shard_map`, where each device has the losses of its own examples.
+        base_loss: The training loss, as a function of (θ, λ).
+        meta_loss: The loss that λ should lower, as a function of (θ, λ).
+        optimizer: The optax optimizer that takes the step on the base loss.
+        state: The state of `optimizer` before that step.
+        params: The base parameters θ.
+        meta_params: The meta parameters λ.
+        alpha: The length α of the central difference's step in θ. The estimate becomes exact as α
+            goes to zero.
+        axis_name: The axis of `pmap` or `shard_map` over which to average gradients, when each
+            device has the losses of its own examples.
+
+    Returns:
+        The gradient with respect to λ, with the structure and types of `meta_params`.
 
     Example:
         >>> import jax.numpy as jnp, optax
@@ -73,9 +89,10 @@ def sama_gradient(
         gradient = jax.grad(lambda both: loss(both["base"], both["meta"]))
         return lambda both: jax.lax.pmean(optax.tree.conj(gradient(both)), axis_name or ())
 
-    both, grad_fn = {"base": params, "meta": meta_params}, gradient_of(base_loss)
+    both = {"base": params, "meta": meta_params}
+    grad_fn, meta_grad_fn = gradient_of(base_loss), gradient_of(meta_loss)
     grads = grad_fn(both)["base"]
-    return _meta_gradient(optimizer, state, both, grads, grad_fn, gradient_of(meta_loss), alpha)
+    return _meta_gradient(optimizer, state, both, both, grads, grad_fn, meta_grad_fn, alpha)
 
 
 def sama(
@@ -84,17 +101,24 @@ def sama(
     every: int = 5,
     alpha: float = 1.0,
 ) -> optax.GradientTransformationExtraArgs:
-    """Optimises parameters {"base": θ, "meta": λ}: θ in each step, and λ as `sama_gradient` says.
+    """Trains base parameters θ in every step, and meta parameters λ by `sama_gradient`.
 
-    `update` takes `grad_fn` and `meta_grad_fn`, which give the gradients of the base loss on this
-    step's batch and of the meta loss, at any such parameters. At θ ± εv, those also have "anchor",
-    which is θ. Compute from it whatever the base loss feeds to λ without a gradient.
+    The parameters are a dictionary `{"base": θ, "meta": λ}`. `update` needs `params` and two extra
+    arguments, each a function from such a dictionary to its gradients. `grad_fn` is the gradient of
+    the base loss on this step's batch, and `meta_grad_fn` is the gradient of the meta loss.
+
+    When `grad_fn` is called at the central difference's points θ ± εv, the dictionary has a third
+    key, "anchor", which holds the unperturbed θ. If the base loss computes an input for λ under
+    `stop_gradient`, compute it from the anchor, so that it is the same at both points.
 
     Args:
-        optimizer: For θ.
-        meta_optimizer: For λ.
-        every: λ moves in one step of so many.
-        alpha: As for `sama_gradient`.
+        optimizer: The optimizer of the base parameters θ.
+        meta_optimizer: The optimizer of the meta parameters λ.
+        every: The number of steps from one update of λ to the next.
+        alpha: The length of the central difference's step in θ.
+
+    Returns:
+        A gradient transformation whose state is a `SamaState`.
 
     Example:
         >>> import jax, optax
@@ -114,20 +138,23 @@ def sama(
     def update(
         updates: Any, state: Any, params: Any = None, **extra: Any
     ) -> tuple[optax.Updates, SamaState]:
-        grad_fns = extra.get("grad_fn"), extra.get("meta_grad_fn")
-        params = require_params("sama", params, grad_fn=grad_fns[0], meta_grad_fn=grad_fns[1])
-        refuse_accumulation("sama")
+        grad_fn, meta_grad_fn = extra.get("grad_fn"), extra.get("meta_grad_fn")
+        params = require_params("sama", params, grad_fn=grad_fn, meta_grad_fn=meta_grad_fn)
+        all_params = unmask("sama", params, extra.get("all_params"))
+        base_grads = updates["base"]
 
         def meta_step() -> Any:
-            grads = _meta_gradient(optimizer, state.base, params, updates["base"], *grad_fns, alpha)
-            return meta_optimizer.update(grads, state.meta, params["meta"])
+            meta_grads = _meta_gradient(
+                optimizer, state.base, params, all_params, base_grads, grad_fn, meta_grad_fn, alpha
+            )
+            return meta_optimizer.update(meta_grads, state.meta, params["meta"])
 
         meta, meta_state = jax.lax.cond(
             (state.steps + 1) % every == 0,
             meta_step,
             lambda: (optax.tree.zeros_like(params["meta"]), state.meta),
         )
-        base, base_state = optimizer.update(updates["base"], state.base, params["base"])
+        base, base_state = optimizer.update(base_grads, state.base, params["base"])
         return {"base": base, "meta": meta}, SamaState(state.steps + 1, base_state, meta_state)
 
     return optax.GradientTransformationExtraArgs(init, update)
@@ -137,33 +164,45 @@ def _meta_gradient(
     optimizer: optax.GradientTransformation,
     state: optax.OptState,
     params: Any,
+    all_params: Any,
     grads: optax.Updates,
     grad_fn: Any,
     meta_grad_fn: Any,
     alpha: float,
 ) -> optax.Updates:
-    def on_base(grads: optax.Updates) -> optax.Updates:
-        return widened(optimizer.update(grads, state, params["base"])[0])
+    """Computes `sama_gradient` from gradient functions and the base gradient `grads`.
 
+    `params` may have masked leaves, which `all_params` fills in for the gradient functions.
+    """
     # The differences are small, and would be lost in bfloat16 weights or a TPU's default products.
-    whole, base = widened(unmasked(params)), widened(params["base"])
+    all_params, base = upcast(all_params), upcast(params["base"])
 
-    def at(moved: optax.Params) -> Any:
-        return whole | {"base": laid_like(whole["base"], whole["base"], moved)}
+    def base_step(grads: optax.Updates) -> optax.Updates:
+        return upcast(optimizer.update(grads, state, params["base"])[0])
+
+    def with_base(moved: optax.Params) -> Any:
+        anchor = all_params["base"]
+        return all_params | {"base": restructure_like(anchor, anchor, moved)}
+
+    def base_loss_gradient_in_meta(moved: optax.Params) -> optax.Updates:
+        point = with_base(moved) | {"anchor": all_params["base"]}
+        return restructure_like(params["meta"], grad_fn(point)["meta"])
 
     with jax.default_matmul_precision("highest"):
-        step, pull_back = jax.vjp(on_base, grads)
-        after = laid_like(params, meta_grad_fn(at(optax.apply_updates(base, step))))
-        # JAX's cotangents are the conjugates of the gradients that optax takes.
-        (pulled,) = optax.tree.conj(pull_back(optax.tree.conj(after["base"])))
-        # Adam's square root has no slope where a gradient has always been zero.
-        direction = jax.tree.map(lambda v: jnp.where(jnp.isfinite(v), v, 0), widened(pulled))
+        # Look one step ahead, to θ', and take the meta loss's gradient there.
+        step, step_vjp = jax.vjp(base_step, grads)
+        lookahead = with_base(optax.apply_updates(base, step))
+        meta_grads = restructure_like(params, meta_grad_fn(lookahead))
+        # Backpropagate it through the optimizer, which gives v. JAX's cotangents are the conjugates
+        # of the gradients that optax takes.
+        (direction,) = optax.tree.conj(step_vjp(optax.tree.conj(meta_grads["base"])))
+        # Adam's square root has no finite derivative where a gradient has always been zero.
+        direction = jax.tree.map(lambda v: jnp.where(jnp.isfinite(v), v, 0), upcast(direction))
+        # A central difference along v estimates v times the base loss's mixed derivative in θ, λ.
         norm = optax.tree.norm(direction)
         epsilon = jnp.real(alpha) / jnp.where(norm > 0, norm, 1)
-        points = (at(optax.tree.add_scale(base, sign * epsilon, direction)) for sign in (1, -1))
-        ahead, behind = (
-            laid_like(params["meta"], grad_fn(point | {"anchor": whole["base"]})["meta"])
-            for point in points
-        )
-    total = optax.tree.add_scale(after["meta"], 0.5 / epsilon, optax.tree.sub(ahead, behind))
-    return typed_like(params["meta"], total)
+        ahead = base_loss_gradient_in_meta(optax.tree.add_scale(base, epsilon, direction))
+        behind = base_loss_gradient_in_meta(optax.tree.add_scale(base, -epsilon, direction))
+    # The first term is the meta loss's direct dependence on λ.
+    total = optax.tree.add_scale(meta_grads["meta"], 0.5 / epsilon, optax.tree.sub(ahead, behind))
+    return cast_like(params["meta"], total)

@@ -1,77 +1,58 @@
-"""What optax's wrappers keep from the transforms inside them.
+"""Checks of the arguments of `update`, and support for `optax.masked` and `optax.partition`.
 
-`masked` and `MultiSteps` change the parameters or gradients that a transform gets, but pass its
-gradient functions on untouched, and tell it nothing. So their calls are looked up on the stack.
+Those two wrappers replace the parameters outside a transform's group with `optax.MaskedNode`, but
+pass its gradient functions on untouched, and these still need every parameter. The transform takes
+the hidden ones from the extra argument `all_params`.
 """
 
-import inspect
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import optax
 
-from lljax.transforms._trees import laid_like
+from lljax.transforms._trees import restructure_like, same_leaves
 
 GradFn = Callable[[optax.Params], optax.Updates]
 
 
 def require_params(name: str, params: optax.Params | None, **grad_fns: Any) -> Any:
-    """Returns `params`, if the transform's `update` was given them and these functions."""
+    """Returns `params`, or raises a `ValueError` if it or one of `grad_fns` is None."""
     if params is None or None in grad_fns.values():
+        needed = "the parameters and a gradient function" if grad_fns else "the parameters"
         keywords = "".join(f", {key}={key}" for key in grad_fns)
-        raise ValueError(
-            f"{name} needs the parameters{' and a gradient function' if grad_fns else ''}: "
-            f"call update(grads, state, params{keywords})."
-        )
+        raise ValueError(f"{name} needs {needed}: call update(grads, state, params{keywords}).")
     return params
 
 
-def unmasked(params: optax.Params) -> optax.Params:
-    """`params`, with those that `optax.masked` or `optax.partition` has left out put back."""
-    for call in _running("masked.<locals>.update_fn"):
-        # A mask further out may be another optimizer's, such as that of an outer loop.
-        if not any(map(_is_gap, jax.tree.leaves(params, _is_gap))):
-            break
-        params = laid_like(call["params"], call["params"], params)
-    return params
+def unmask(name: str, params: optax.Params, all_params: optax.Params | None) -> optax.Params:
+    """Returns `params`, with the leaves that a mask has hidden filled in from `all_params`.
 
-
-def for_own_params(name: str, grad_fn: GradFn) -> GradFn:
-    """`grad_fn`, which is of all parameters, as a function of those that the transform is given."""
-    refuse_accumulation(name)
-    return lambda params: laid_like(params, grad_fn(unmasked(params)))
-
-
-def refuse_accumulation(name: str) -> None:
-    lengths = [call.get("k_steps") for call in _running("MultiSteps.update")]
-    if not all(isinstance(length, int) and length == 1 for length in lengths):
+    If that changes no leaf of either argument, the argument itself is returned and not a copy. So a
+    gradient function can tell by `is` that it already has the gradient at these parameters.
+    """
+    if not contains(params, optax.MaskedNode):
+        return params
+    if all_params is None:
         raise ValueError(
-            f"{name} cannot run inside optax.MultiSteps, where its gradient function would cover "
-            "only the last of the accumulated batches. Average over them inside that function, as "
-            "docs/transforms.md shows, or put MultiSteps around the base optimizer alone."
+            f"{name} is inside optax.masked or optax.partition, which hides some of the parameters "
+            "that its gradient function needs. Add all_params=params to your call of update."
         )
+    if contains(all_params, optax.MaskedNode):
+        raise ValueError(
+            f"{name} needs every parameter in all_params, but some are masked. Pass the whole "
+            "tree, and give optax.masked or optax.partition mask_compatible_extra_args=False."
+        )
+    merged = restructure_like(all_params, all_params, params)
+    return all_params if same_leaves(merged, all_params) else merged
 
 
-def as_given(setting: Any) -> Any:
-    """The number that the `init` of `optax.inject_hyperparams` made into this array, if it did."""
-    for call in _running("inject_hyperparams.<locals>.wrapped_transform.<locals>.init_fn"):
-        for name, given in call["numeric_hps"].items():
-            if call["hparams"][name] is setting:
-                return given
-    return setting
+def restrict_grad_fn(name: str, grad_fn: GradFn, all_params: optax.Params | None) -> GradFn:
+    """Returns `grad_fn` as a function of a transform's own group, with the rest held constant."""
+    return lambda params: restructure_like(params, grad_fn(unmask(name, params, all_params)))
 
 
-def _is_gap(node: Any) -> bool:
-    return isinstance(node, optax.MaskedNode)
-
-
-def _running(function: str) -> list[dict[str, Any]]:
-    """The variables of each call of optax's `function` that led here, innermost first."""
-    return [
-        frame.f_locals
-        for frame, _ in traceback.walk_stack(inspect.currentframe())
-        if frame.f_code.co_qualname == function
-        and frame.f_globals.get("__name__", "").startswith("optax.")
-    ]
+def contains(tree: Any, kind: type) -> bool:
+    """Returns whether any node of `tree` is an instance of `kind`."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return any(isinstance(node, kind) for node in nodes)

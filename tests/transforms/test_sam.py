@@ -126,3 +126,120 @@ def test_each_shard_steps_uphill_apart_and_the_optimizer_sees_their_mean():
     np.testing.assert_allclose(uphill, ((moved - targets) ** 3).mean(0), rtol=1e-5)
     np.testing.assert_allclose(here, slopes.mean(0), rtol=1e-5)
     assert state.objective.count == 1 and state.objective.count.dtype == np.int32
+
+
+@pytest.mark.parametrize(
+    ("earlier", "shaped"),
+    [
+        (objective(), START**3 + 0.5 * np.cos(START) + 6 * FISHER * (START - ANCHOR)),
+        (optax.clip(0.5), np.clip(START**3, -0.5, 0.5)),
+    ],
+    ids=["penalties", "clip"],
+)
+def test_an_earlier_transform_keeps_its_effect(earlier, shaped):
+    result, _ = train(optax.chain(earlier, sam(optax.sgd(0.02), rho=0.3)), steps=1)
+    uphill = START + 0.3 * shaped / np.linalg.norm(shaped)
+    np.testing.assert_allclose(result, START - 0.02 * (shaped + uphill**3 - START**3), rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+@pytest.mark.parametrize("compile_", [jax.jit, lambda f: f], ids=["jit", "eager"])
+def test_the_second_gradient_is_exact_when_the_first_is_grad_fns(dtype, compile_):
+    tx = sam(optax.identity(), rho=0.3)
+    params = jnp.asarray(np.random.default_rng(0).normal(size=64), dtype)
+
+    def gradient(w):  # It is tiny at w + ε, where any rounding error of the first would show.
+        return w * w * jnp.where(w == params, 1.1, 1e-9).astype(w.dtype)
+
+    def step(w, reuses):
+        grads = gradient(w)
+        own = (lambda p: grads if p is w else gradient(p)) if reuses else gradient
+        return tx.update(grads, tx.init(w), w, grad_fn=own)[0]
+
+    found, expected = (compile_(lambda w, r=r: step(w, r))(params) for r in (False, True))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("axis_name", [None, "shards"])
+@pytest.mark.parametrize("shaping", [None, objective()], ids=["alone", "objective"])
+def test_a_gradient_that_is_handed_back_is_not_used_again(shaping, axis_name):
+    """lljax's own step returns its first gradient when it is given the same `params` object."""
+    tx, computed = sam(optax.sgd(0.1), objective=shaping, axis_name=axis_name), []
+
+    def step(params, grads):
+        def reusing(w):
+            if w is params:
+                return grads
+            computed.append(w)
+            return grad_fn(w)
+
+        return tx.update(grads, tx.init(params), params, grad_fn=reusing)
+
+    jaxpr = jax.make_jaxpr(step, axis_env=[("shards", 2)])(split(START), split(START))
+    assert len(computed) == 1
+    assert "eq" not in {equation.primitive.name for equation in jaxpr.eqns}
+
+
+def network_loss(w, x):
+    return jnp.mean(jnp.tanh(jnp.tanh(x @ w) @ w) ** 2)
+
+
+def accumulating(w, x):
+    """The loss on each of two micro-batches, and the sum of their gradients."""
+
+    def add(total, batch):
+        value, grads = jax.value_and_grad(network_loss)(w, batch)
+        return total + grads, value
+
+    grads, values = jax.lax.scan(add, jnp.zeros_like(w), x.reshape(2, -1, x.shape[-1]))
+    return values, grads
+
+
+def plain_step(tx, w, state, x):
+    def own(w):
+        return jax.grad(network_loss)(w, x)
+
+    return tx.update(own(w), state, w, grad_fn=own)
+
+
+def step_with_aux(tx, w, state, x):
+    value, grads = jax.value_and_grad(lambda w: (network_loss(w, x), w.sum()), has_aux=True)(w)
+    return value, tx.update(grads, state, w, grad_fn=lambda w: jax.grad(network_loss)(w, x))
+
+
+def steps_in_a_scan(tx, w, state, x):
+    def body(carry, batch):
+        value, (updates, state) = step_with_aux(tx, *carry, batch)
+        return (carry[0] + updates, state), value
+
+    return jax.lax.scan(body, (w, state), jnp.stack([x, x]))
+
+
+def step_with_a_scan_inside(tx, w, state, x):
+    return tx.update(accumulating(w, x)[1], state, w, grad_fn=lambda w: accumulating(w, x)[1])
+
+
+def step_that_reuses_its_scan(tx, w, state, x):
+    values, grads = accumulating(w, x)
+    return values, tx.update(
+        grads, state, w, grad_fn=lambda p: grads if p is w else accumulating(p, x)[1]
+    )
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        plain_step,
+        step_with_aux,
+        steps_in_a_scan,
+        step_with_a_scan_inside,
+        step_that_reuses_its_scan,
+    ],
+)
+def test_a_jitted_step_costs_two_gradients(step):
+    def flops(rho):
+        tx, w, x = sam(optax.sgd(0.1), rho), np.ones((64, 64), "f4"), np.ones((256, 64), "f4")
+        compiled = jax.jit(step, static_argnums=0).lower(tx, w, tx.init(w), x).compile()
+        return compiled.cost_analysis()["flops"]
+
+    assert flops(rho=0.05) / flops(rho=0) == pytest.approx(2, abs=0.1)
