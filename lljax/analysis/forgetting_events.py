@@ -5,10 +5,14 @@ import numpy.typing as npt
 
 
 def count_forgetting_events(correct: npt.ArrayLike) -> np.ndarray:
-    """How often each example went from right to wrong, or -1 if it was never right.
+    """Counts how often each example went from being classified right to being classified wrong.
 
     Args:
-        correct: Booleans [times, examples]: whether the model got each example right at each time.
+        correct: Booleans [times, examples] that say whether the model got each example right at
+            each evaluation, in order of time.
+
+    Returns:
+        The number of forgetting events for each example, or -1 for one that was never right.
 
     Example:
         >>> from lljax.analysis import count_forgetting_events
@@ -16,4 +20,5 @@ def count_forgetting_events(correct: npt.ArrayLike) -> np.ndarray:
         array([ 2,  0, -1])
     """
     right = np.asarray(correct, bool)
-    return np.where(right.any(axis=0), (right[:-1] & ~right[1:]).sum(axis=0), -1)
+    forgotten = right[:-1] & ~right[1:]
+    return np.where(right.any(axis=0), forgotten.sum(axis=0), -1)
