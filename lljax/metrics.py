@@ -1,4 +1,4 @@
-"""Scores of rankings, labels and answers, and the summary of a score matrix. All in percent."""
+"""Scores of rankings, labels and answers, and summaries of a score matrix, all in percent."""
 
 import re
 import string
@@ -23,12 +23,16 @@ __all__ = [
 
 
 def hits_at_k(ranked: npt.ArrayLike, relevant: Sequence[Collection[int]], k: int) -> float:
-    """The percentage of queries that have a relevant document among their first `k`.
+    """Computes Hits@k, the share of queries with a relevant document among their first `k`.
 
     Args:
-        ranked: Docids, [queries, depth], best first. Short rankings are padded with -1.
-        relevant: Each query's relevant docids. A query with none counts as a miss.
-        k: The cut-off, which may exceed the depth.
+        ranked: The retrieved docids, with shape [queries, depth] and the best first. Short
+            rankings are padded with -1.
+        relevant: The relevant docids of each query. A query with none counts as a miss.
+        k: The number of top documents that count. It may exceed the depth.
+
+    Returns:
+        The percentage of queries that have a hit.
 
     Example:
         >>> from lljax.metrics import hits_at_k
@@ -39,10 +43,16 @@ def hits_at_k(ranked: npt.ArrayLike, relevant: Sequence[Collection[int]], k: int
 
 
 def mrr_at_k(ranked: npt.ArrayLike, relevant: Sequence[Collection[int]], k: int) -> float:
-    """The mean of 100 / rank of the first relevant document, or of 0 if that is beyond `k`.
+    """Computes MRR@k, the mean reciprocal rank of each query's first relevant document.
 
     Args:
-        ranked, relevant, k: As for `hits_at_k`.
+        ranked: The retrieved docids, with shape [queries, depth] and the best first. Short
+            rankings are padded with -1.
+        relevant: The relevant docids of each query. A query with none counts as a miss.
+        k: The number of top documents that count. It may exceed the depth.
+
+    Returns:
+        The mean of 100 / rank. A query with no relevant document in its first `k` scores 0.
 
     Example:
         >>> from lljax.metrics import mrr_at_k
@@ -53,11 +63,18 @@ def mrr_at_k(ranked: npt.ArrayLike, relevant: Sequence[Collection[int]], k: int)
 
 
 def ndcg_at_k(ranked: npt.ArrayLike, grades: Sequence[Mapping[int, float]], k: int) -> float:
-    """Normalised discounted cumulative gain as in trec_eval, whose gain is the grade itself.
+    """Computes nDCG@k, the normalised discounted cumulative gain.
+
+    As in trec_eval, a document's gain is its relevance grade itself.
 
     Args:
-        ranked, k: As for `hits_at_k`.
-        grades: Each query's judgements, by docid.
+        ranked: The retrieved docids, with shape [queries, depth] and the best first. Short
+            rankings are padded with -1.
+        grades: For each query, a mapping from docid to relevance grade.
+        k: The number of top documents that count. It may exceed the depth.
+
+    Returns:
+        The mean over queries, in percent. A query with no positive grade scores 0.
 
     Example:
         >>> from lljax.metrics import ndcg_at_k
@@ -69,21 +86,28 @@ def ndcg_at_k(ranked: npt.ArrayLike, grades: Sequence[Mapping[int, float]], k: i
         return sum(max(gain, 0) / np.log2(rank + 2) for rank, gain in enumerate(gains[:k]))
 
     scores = []
-    for row, judged in zip(_checked(ranked, len(grades), k).tolist(), grades, strict=True):
+    for row, judged in zip(_checked_ranking(ranked, len(grades), k).tolist(), grades, strict=True):
         ideal = discounted(sorted(judged.values(), reverse=True))
-        scores.append(ideal and discounted([judged.get(docid, 0) for docid in row]) / ideal)
+        actual = discounted([judged.get(docid, 0) for docid in row])
+        scores.append(actual / ideal if ideal else 0)
     return 100 * float(np.mean(scores))
 
 
 def classification_score(
     metric: str, labels: np.ndarray, predicted: np.ndarray, classes: npt.ArrayLike
 ) -> float:
-    """A task's score.
+    """Scores a task's predictions by the task's own metric.
 
     Args:
-        metric: "accuracy", "matthews" (the correlation), or "accuracy_and_f1" (their mean).
-        labels, predicted: Each example's right class, and the model's.
-        classes: The task's. With two, F1 is the second's, as in GLUE, and otherwise their mean.
+        metric: "accuracy", "matthews" for the Matthews correlation, or "accuracy_and_f1" for the
+            mean of accuracy and F1.
+        labels: The true class of each example.
+        predicted: The predicted class of each example.
+        classes: The classes of the task. With two, F1 is that of the second class, as in GLUE.
+            With more, it is the mean over classes.
+
+    Returns:
+        The score in percent.
 
     Example:
         >>> import numpy as np
@@ -98,17 +122,24 @@ def classification_score(
 
     if metric == "matthews":
         return 100 * float(matthews_corrcoef(labels, predicted))
-    scored = np.asarray(classes)[int(np.size(classes) == 2) :]
+    scored = np.asarray(classes)
+    if scored.size == 2:
+        scored = scored[1:]  # Only the positive class counts.
     f1 = f1_score(labels, predicted, labels=scored, average="macro", zero_division=0)
     return (accuracy + 100 * float(f1)) / 2
 
 
 def f1_scores(labels: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, float]:
-    """`macro_f1`, the mean over all `classes`, and `micro_f1`, which is the accuracy.
+    """Computes macro-averaged and micro-averaged F1.
 
     Args:
-        labels, predicted: Each example's right class, and the model's.
-        classes: How many there are.
+        labels: The true class of each example.
+        predicted: The predicted class of each example.
+        classes: The number of classes, including any that never occur.
+
+    Returns:
+        A dict of percentages. `macro_f1` is the mean over all classes, and `micro_f1` equals the
+        accuracy.
 
     Example:
         >>> from lljax.metrics import f1_scores
@@ -125,11 +156,14 @@ def f1_scores(labels: np.ndarray, predicted: np.ndarray, classes: int) -> dict[s
 
 
 def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[str, float]:
-    """SQuAD's `f1` and `exact_match`. Each prediction is judged by the answer that suits it.
+    """Scores answers as SQuAD does, each against the reference answer that it matches best.
 
     Args:
         predicted: The model's answer to each question.
-        answers: The right answers to each.
+        answers: The reference answers to each question.
+
+    Returns:
+        A dict with the word-overlap `f1` and the `exact_match`, in percent.
 
     Example:
         >>> from lljax.metrics import answer_scores
@@ -151,54 +185,92 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]]) ->
 
 
 def _answer_words(text: str) -> list[str]:
+    """Applies SQuAD's normalisation, which drops case, punctuation and articles."""
     bare = text.lower().translate(str.maketrans("", "", string.punctuation))
     return re.sub(r"\b(a|an|the)\b", " ", bare).split()
 
 
 def summarize(matrix: Sequence[Sequence[float | None]]) -> dict[str, Any]:
-    """Returns a score matrix with its `average`, `forgetting` and `learning`, ready for JSON.
+    """Computes the standard summaries of continual learning from a score matrix.
 
-    Average is the mean of the last row, and learning the mean of the diagonal. Forgetting is the
-    mean, over every stage but the last, of its best score before the last row less its score in
-    that row. It is negative if later stages helped, and None if there is only one stage.
+    - `average` is the mean of the last row.
+    - `forgetting` is the mean, over every stage but the last, of the stage's best earlier score
+      minus its final score. It is negative if later stages helped, and None with only one stage.
+    - `learning` is the mean of the diagonal, where each stage has just been trained on.
+    - `average_incremental` is the average incremental accuracy, which is the mean of the rows'
+      means. Stages count equally, however many classes or examples they have.
+
+    Means leave out a stage that was never scored, and are None if no score is left. A stage with
+    only some of its scores makes a summary None instead. That is so for `learning` if the stage
+    was scored only later, and for `average` and `forgetting` if it was scored only earlier.
+    `average_incremental` is None if any row lacks such a score, or was not scored at all.
 
     Args:
-        matrix: `matrix[t][i]` is the score on stage i after training on stage t, for i <= t.
-            A cell is None if there was nothing to score. Means leave such cells out, and are
-            None if none is left. Learning is None too if a stage was scored only later, and the
-            average and forgetting if one was scored only earlier.
+        matrix: A triangle in which `matrix[t][i]` is the score on stage i after training on stage
+            t, for i <= t. A cell is None if it was not scored.
+
+    Returns:
+        A dict with the `matrix` and the four summaries, ready to be written as JSON.
 
     Example:
         >>> from lljax.metrics import summarize
-        >>> summarize([[80.0], [50.0, 70.0]])
-        {'matrix': [[80.0], [50.0, 70.0]], 'average': 60.0, 'forgetting': 30.0, 'learning': 75.0}
+        >>> summary = summarize([[80.0], [50.0, 70.0]])
+        >>> summary["average"], summary["forgetting"], summary["learning"]
+        (60.0, 30.0, 75.0)
+        >>> summary["average_incremental"]
+        70.0
+
+    Reference:
+        Rebuffi et al., iCaRL: Incremental Classifier and Representation Learning, 2017.
     """
     rows = [[None if cell is None else float(cell) for cell in row] for row in matrix]
     lengths = [len(row) for row in rows]
     if not rows or lengths != list(range(1, len(rows) + 1)):
         raise ValueError(f"A score matrix has rows of 1, 2, 3... cells, not of {lengths}.")
+    finals, diagonal = rows[-1], [row[-1] for row in rows]
     drops = []
-    for stage, final in enumerate(rows[-1][:-1]):
+    for stage, final in enumerate(finals[:-1]):
         earlier = [score for row in rows[stage:-1] if (score := row[stage]) is not None]
         if earlier and final is not None:
             drops.append(max(earlier) - final)
-    is_lost = any(row[-1] is not None and rows[-1][len(row) - 1] is None for row in rows)
-    is_skipped = any(row[-1] is None and rows[-1][len(row) - 1] is not None for row in rows)
+    # A mean over only some of the stages would look comparable with another run's, and not be.
+    pairs = list(zip(diagonal, finals, strict=True))
+    lacks_final = any(first is not None and final is None for first, final in pairs)
+    lacks_diagonal = any(first is None and final is not None for first, final in pairs)
     return {
         "matrix": rows,
-        "average": None if is_lost else _mean(rows[-1]),
-        "forgetting": None if is_lost else _mean(drops),
-        "learning": None if is_skipped else _mean(row[-1] for row in rows),
+        "average": None if lacks_final else _mean(finals),
+        "forgetting": None if lacks_final else _mean(drops),
+        "learning": None if lacks_diagonal else _mean(diagonal),
+        "average_incremental": _average_incremental(rows),
     }
 
 
-def backward_transfer(matrix: Sequence[Sequence[float | None]]) -> float | None:
-    """The mean, over every stage but the last, of its final score less that just after training.
+def _average_incremental(rows: Sequence[Sequence[float | None]]) -> float | None:
+    scored = [{stage for stage, cell in enumerate(row) if cell is not None} for row in rows]
+    expected: set[int] = set()  # The stages so far that have a score in any row.
+    ever_scored = set[int]().union(*scored)
+    for stage, in_row in enumerate(scored):
+        if stage in ever_scored:
+            expected.add(stage)
+        if not in_row or in_row != expected:
+            return None
+    return _mean(_mean(row) for row in rows)
 
-    Forgetting is measured from a stage's best score, so it is never below minus this.
+
+def backward_transfer(matrix: Sequence[Sequence[float | None]]) -> float | None:
+    """Computes backward transfer (BWT), the effect of later stages on the earlier ones.
+
+    It is the mean, over every stage but the last, of the stage's final score minus its score just
+    after training on it. Forgetting is measured from a stage's best score instead, so it is never
+    less than -BWT.
 
     Args:
-        matrix: As for `summarize`. The result is None if no stage has both scores.
+        matrix: A triangle in which `matrix[t][i]` is the score on stage i after training on stage
+            t, for i <= t. A cell is None if it was not scored.
+
+    Returns:
+        The mean change in points, or None if no stage has both scores or forgetting is undefined.
 
     Example:
         >>> from lljax.metrics import backward_transfer
@@ -216,11 +288,15 @@ def backward_transfer(matrix: Sequence[Sequence[float | None]]) -> float | None:
 def forward_transfer(
     ahead: Sequence[float | None], initial: Sequence[float | None]
 ) -> float | None:
-    """The mean, over every stage but the first, of what the earlier stages added to its score.
+    """Computes forward transfer (FWT), the effect of earlier stages on a stage not yet trained on.
 
     Args:
-        ahead: Each stage's score just before it was trained on. If one is None, so is the result.
-        initial: The same, by the model before any training.
+        ahead: Each stage's score just before the model was trained on it.
+        initial: Each stage's score before the model was trained on any stage.
+
+    Returns:
+        The mean of `ahead` minus `initial` over every stage but the first, or None if one of
+        those stages has no score in `ahead`.
 
     Example:
         >>> from lljax.metrics import forward_transfer
@@ -243,7 +319,7 @@ def _mean(scores: Iterable[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _checked(ranked: npt.ArrayLike, queries: int, k: int) -> np.ndarray:
+def _checked_ranking(ranked: npt.ArrayLike, queries: int, k: int) -> np.ndarray:
     docids = np.asarray(ranked)
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}.")
@@ -257,8 +333,8 @@ def _checked(ranked: npt.ArrayLike, queries: int, k: int) -> np.ndarray:
 def _first_relevant_ranks(
     ranked: npt.ArrayLike, relevant: Sequence[Collection[int]], k: int
 ) -> npt.NDArray[np.float64]:
-    """For each query, the rank from 1 of its first relevant document, or infinity beyond `k`."""
-    docids = _checked(ranked, len(relevant), k)
+    """Returns the rank of each query's first relevant document, from 1, or infinity beyond `k`."""
+    docids = _checked_ranking(ranked, len(relevant), k)
     ranks = np.full(len(docids), np.inf)
     for query, (row, wanted) in enumerate(zip(docids[:, :k].tolist(), relevant, strict=True)):
         hits = (rank for rank, docid in enumerate(row, 1) if docid >= 0 and docid in wanted)

@@ -57,7 +57,25 @@ def test_summaries(matrix, average, forgetting, learning):
     summary = summarize(matrix)
     assert summary.pop("matrix") == matrix
     expected = {"average": average, "forgetting": forgetting, "learning": learning}
-    assert summary == pytest.approx(expected)
+    assert {name: summary[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "expected"),
+    [
+        ([[70]], 70),
+        ([[60], [80, 90], [50, 70, 30]], (60 + 85 + 50) / 3),
+        ([[0], [0, 10]], 2.5),
+        # The second stage has no test data, and is left out of each row.
+        ([[80], [70, None], [50, None, 60]], (80 + 70 + 55) / 3),
+        ([[None], [None, 20]], None),
+        ([[80], [None, None], [50, 60, 70]], None),
+        ([[80], [None, 70], [50, 60, 70]], None),
+        ([[80], [70, None], [50, 60, 70]], None),
+    ],
+)
+def test_average_incremental_accuracy(matrix, expected):
+    assert summarize(matrix)["average_incremental"] == pytest.approx(expected)
 
 
 def test_a_summary_of_numpy_scores_is_json():

@@ -1,7 +1,7 @@
 """Tables and plots from run folders. Nothing here imports JAX, gin or TensorFlow.
 
 Example:
-    This makes the folder that the other examples read.
+    This trains a tiny run into the folder that the other examples read.
 
     >>> from lljax import Run
     >>> from lljax.continual import ClassificationStudy
@@ -9,6 +9,8 @@ Example:
     >>> study = ClassificationStudy(GeneratedTasks(), "mlp", steps=20)
     >>> with Run("runs/example") as run:
     ...     results = study.run(run)
+    >>> results["stages"]
+    ['task1', 'task2', 'task3']
 """
 
 from lljax.report.comparisons import Comparison, compare

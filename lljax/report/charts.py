@@ -1,4 +1,4 @@
-"""A figure with the numbers that it shows, for a page or for files."""
+"""A figure together with the numbers that it shows, for a page or for files."""
 
 import contextlib
 import io
@@ -35,6 +35,7 @@ _WIDTH, _PANEL_HEIGHT = 10.0, 2.7  # Inches.
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
+    """Applies the reports' Matplotlib style, whatever the user's own settings are."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, in fonts of its own.
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
@@ -42,7 +43,10 @@ def styled() -> Iterator[None]:
 
 
 class Chart:
-    """Panels, and each point that is drawn in them. A panel gets its title before its lines."""
+    """A figure of panels, which records each point that is drawn so that it can be saved as CSV.
+
+    Set a panel's title before drawing in it, since the points are recorded under that title.
+    """
 
     def __init__(self, panels: int, height: float = 1):
         columns = panels if panels <= 4 else 3
@@ -63,9 +67,19 @@ class Chart:
         ticks: Sequence[str] = (),
         std: Any = None,
     ) -> None:
-        """`ticks` name the places `x`, and `std` is the band's reach each way."""
+        """Draws a line and records its points.
+
+        Args:
+            axes: The panel to draw in.
+            name: The line's name in the legend.
+            x: The horizontal position of each point.
+            y: The value of each point, or NaN where there is none.
+            look: Matplotlib's keyword arguments for the line, which include its "color".
+            ticks: If given, `x` holds indices into these names, which the CSV shows in their place.
+            std: The standard deviation of each value, which is drawn as a band around the line.
+        """
         (self._legend[name],) = axes.plot(x, y, **look)
-        if std is not None and len(x) == 1:  # A band has no width there.
+        if std is not None and len(x) == 1:  # A band around a single point would be invisible.
             axes.errorbar(x, y, std, color=look["color"], alpha=0.4)
         elif std is not None:
             axes.fill_between(x, y - std, y + std, color=look["color"], alpha=0.15, lw=0)
@@ -74,11 +88,11 @@ class Chart:
             self.points.append((axes.get_title(), name, ticks[place] if ticks else place, *known))
 
     def curve(self, axes: Axes, name: str, x: Any, y: Any, look: dict[str, Any]) -> None:
-        """A line of many points, of which few are marked."""
+        """Draws a line of many points, with a marker on about ten of them."""
         self.line(axes, name, x, y, look | {"markevery": math.ceil(len(x) / 10)})
 
     def finished(self) -> "Chart":
-        """Adds the legend."""
+        """Adds the legend, and returns the chart."""
         if labels := [label(name) for name in self._legend]:
             figure = self.figure
             # About 13 characters fit in an inch, and a line's sample takes the room of 8.
@@ -90,8 +104,15 @@ class Chart:
         return self
 
     @styled()
+    def headed(self, heading: str) -> "Chart":
+        """Puts a heading above the panels unless it is empty, and returns the chart."""
+        if heading:
+            self.figure.suptitle(label(heading))
+        return self
+
+    @styled()
     def svg(self) -> str:
-        """As an element to put in a page."""
+        """Returns the figure as an SVG element to put in a page."""
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         self.figure.savefig(output := io.StringIO(), format="svg", metadata=no_metadata)
         document = output.getvalue()
@@ -114,7 +135,7 @@ def save(figure: Figure, path: epath.PathLike) -> None:
 
 
 def look_of(index: int) -> dict[str, Any]:
-    """A line's colour and marker. The pair is new for each of the first fifty lines."""
+    """Returns the colour and marker of the line `index`. The first fifty pairs all differ."""
     return {"color": f"C{index % 10}", "marker": _MARKERS[(index + index // 10) % len(_MARKERS)]}
 
 

@@ -27,7 +27,13 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def to_csv(comparisons: Iterable[Comparison]) -> str:
-    """A row for each method, metric and score of `comparisons`, unrounded, or empty if undefined.
+    """Formats the scores as CSV, with a row for each method, metric and score.
+
+    Args:
+        comparisons: The comparisons that `compare` returned.
+
+    Returns:
+        The CSV text. Numbers are not rounded, and a cell is empty where a score is undefined.
 
     Example:
         >>> from lljax.report import compare, load_run, to_csv
@@ -47,7 +53,13 @@ def to_csv(comparisons: Iterable[Comparison]) -> str:
 
 
 def differences_csv(comparisons: Iterable[Comparison]) -> str:
-    """A row for each pair of methods, metric and summary of `comparisons`, with its interval.
+    """Formats the paired differences as CSV, with a row for each pair, metric and summary.
+
+    Args:
+        comparisons: The comparisons that `compare` returned.
+
+    Returns:
+        The CSV text, which gives each difference with its standard error and 95% interval.
 
     Example:
         >>> from lljax.report import compare, differences_csv, load_run
@@ -65,11 +77,18 @@ def differences_csv(comparisons: Iterable[Comparison]) -> str:
 
 
 def to_latex(comparisons: Iterable[Comparison]) -> str:
-    """A `table` for each metric of `comparisons`, for a document that uses booktabs.
+    r"""Formats the tables as LaTeX, with the best score of each column in bold.
+
+    Args:
+        comparisons: The comparisons that `compare` returned.
+
+    Returns:
+        The `table` environments of each metric, for a document that uses the booktabs package.
 
     Example:
         >>> from lljax.report import compare, load_run, to_latex
-        >>> tables = to_latex(compare([load_run("runs/example")]))
+        >>> print(to_latex(compare([load_run("runs/example")])).splitlines()[2])
+        \caption{Accuracy (\%): generated images, task-incremental, mlp}
     """
     return "\n".join(
         _latex_table(table, comparison.title)
@@ -83,16 +102,22 @@ def _setting(comparison: Comparison) -> list[str]:
     return [comparison.study, comparison.model, "+".join(map(str, comparison.documents))]
 
 
+def _latex_cell(cell: str) -> str:
+    escaped = cell.translate(_LATEX_ESCAPES)
+    return rf"\textbf{{{escaped}}}" if isinstance(cell, tables.Best) else escaped
+
+
 def _latex_table(table: tables.Table, setting: str) -> str:
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
+        return " & ".join(map(_latex_cell, cells)) + r" \\"
 
     caption = f"{table.title}: {setting}".translate(_LATEX_ESCAPES)
+    alignment = "l" * table.labels + "r" * (len(table.header) - table.labels)
     lines = [
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         line(table.header),
     ]

@@ -11,13 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from lljax.report.charts import Chart, label, look_of, styled
 from lljax.report.plots import Plot
 from lljax.report.runs import Curves, Matrix, Memorization
-from lljax.report.series import SUMMARIES, Series
+from lljax.report.series import PLOTTED, Series
 from lljax.report.text import display_name
 
 
 @styled()
 def stage_curves(stages: Sequence[str], metrics: dict[str, Matrix]) -> Chart:
-    """A panel for each metric, of each stage's score as later stages arrive."""
+    """Plots each stage's score as later stages arrive, with a panel for each metric."""
     chart = Chart(len(metrics))
     for axes, (metric, matrix) in zip(chart.panels, metrics.items(), strict=True):
         axes.set(title=f"{display_name(metric)} (%)", ylim=(-3, 103))
@@ -30,9 +30,9 @@ def stage_curves(stages: Sequence[str], metrics: dict[str, Matrix]) -> Chart:
 
 @styled()
 def summary_curves(stages: Sequence[str], rows: Sequence[Series]) -> Chart:
-    """Average, forgetting and learning as stages arrive, with a band of one standard deviation."""
-    chart, steps = Chart(len(SUMMARIES)), range(len(stages))
-    for axes, which in zip(chart.panels, SUMMARIES, strict=True):
+    """Plots average, forgetting and learning by stage, with a band of one standard deviation."""
+    chart, steps = Chart(len(PLOTTED)), range(len(stages))
+    for axes, which in zip(chart.panels, PLOTTED, strict=True):
         better = "lower" if which == "forgetting" else "higher"
         axes.set_title(f"{display_name(which)} (%), {better} is better")
         _label_stages(axes, stages)
@@ -45,7 +45,7 @@ def summary_curves(stages: Sequence[str], rows: Sequence[Series]) -> Chart:
 
 @styled()
 def method_curves(stages: Sequence[str], metric: str, rows: Sequence[Series]) -> Chart:
-    """A panel for each stage, of each method's score on it from then on, as in Figure 7.3."""
+    """Plots each method's score on a stage from then on, in a panel for each (Figure 7.3)."""
     chart = Chart(len(stages))
     for place, axes in enumerate(chart.panels):
         axes.set_title(f"{display_name(metric)} on {label(stages[place], 20)} (%)")
@@ -59,11 +59,12 @@ def method_curves(stages: Sequence[str], metric: str, rows: Sequence[Series]) ->
 
 @styled()
 def training_curves(stages: Sequence[str], curves: Curves) -> Chart:
-    """A panel for each logged quantity and phase, with a line for each stage."""
+    """Plots the log, with a panel for each quantity and phase and a line for each stage."""
     logged = [(quantity, phase) for quantity, phases in curves.items() for phase in phases]
     chart, order = Chart(len(logged)), {stage: index for index, stage in enumerate(stages)}
     for axes, (quantity, phase) in zip(chart.panels, logged, strict=True):
-        axes.set(title=display_name(quantity) + (phase and f": {label(phase)}"), xlabel="Step")
+        title = f"{display_name(quantity)}: {label(phase)}" if phase else display_name(quantity)
+        axes.set(title=title, xlabel="Step")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         for stage, values in curves[quantity][phase].items():
             look, steps = look_of(order.setdefault(stage, len(order))), sorted(values)
@@ -73,7 +74,7 @@ def training_curves(stages: Sequence[str], curves: Curves) -> Chart:
 
 @styled()
 def memorization_curves(runs: dict[str, Memorization]) -> Chart:
-    """Indexing accuracy by step, and the cumulative histogram of forgetting events."""
+    """Plots indexing accuracy by step, and the cumulative histogram of forgetting events."""
     chart = Chart(2)
     accuracy, events = chart.panels
     accuracy.set(title="Indexing accuracy (%)", xlabel="Step", ylim=(-3, 103))
@@ -88,6 +89,7 @@ def memorization_curves(runs: dict[str, Memorization]) -> Chart:
 
 @styled()
 def described(plot: Plot) -> Chart:
+    """Draws a plot that a study described in its results."""
     chart = Chart(1, height=1.5)
     (axes,) = chart.panels
     axes.set_title(plot.title)

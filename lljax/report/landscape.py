@@ -10,33 +10,42 @@ from matplotlib.figure import Figure
 
 from lljax.report.charts import save, styled
 from lljax.report.files import csv_text
+from lljax.report.runs import sweep_fields
 from lljax.report.text import printable
+from lljax.store import buckets
 
 Found = Sequence[dict[str, Any]]  # One measurement of each run.
 
 
 @styled()
 def plot(kind: str, found: Found, path: epath.PathLike) -> None:
-    """A panel for each run, all on one scale."""
+    """Saves a figure with a panel for each run, all on one scale."""
     columns = min(len(found), 4)
     rows = math.ceil(len(found) / columns)
     figure = Figure(figsize=(4 * columns + 0.5, 3.4 * rows), layout="constrained")
     for index, one in enumerate(found):
         axes = figure.add_subplot(rows, columns, index + 1)
-        about = f"{one['method']}, {one['scenario']}", f"{one['split']} loss of {one['task']}"
+        about = f"{_name(one)}, {one['scenario']}", f"{one['split']} loss of {one['task']}"
         axes.set_title("\n".join(map(printable, about)))
     PLOTS[kind](figure, found)
     save(figure, path)
 
 
 def to_csv(kind: str, found: Found) -> str:
-    """A row for each point of a plot, or for each task's value."""
+    """Formats the measurements as CSV, with a row for each point of a plot or each task's value."""
     columns = {
         "contour": ["task", "x", "y", "loss"],
         "interpolate": ["task", "to", "share", "loss"],
     }
     rows = [[printable(one["run"]), *point] for one in found for point in _points(kind, one)]
     return csv_text(["run", *columns.get(kind, ["task", "rank", "value"])], rows)
+
+
+def _name(one: dict[str, Any]) -> str:
+    """Returns the variant and grid point of a sweep's run, and the method of any other run."""
+    fields = sweep_fields(buckets.path(one["run"]))
+    name = fields["variant"] if fields.get("is_named") else one["method"]
+    return ", ".join(filter(None, (name, fields.get("grid_point"))))
 
 
 def _points(kind: str, one: dict[str, Any]) -> Iterator[tuple[object, ...]]:
@@ -53,6 +62,7 @@ def _points(kind: str, one: dict[str, Any]) -> Iterator[tuple[object, ...]]:
 
 
 def summary(kind: str, found: Found) -> str:
+    """Formats the measurements as text for the terminal."""
     lines = []
     for one in found:
         lines.append(printable(f"{one['run']}: {one['method']}, {one['scenario']}"))
@@ -76,6 +86,7 @@ def summary(kind: str, found: Found) -> str:
 
 def _contours(figure: Figure, found: Found) -> None:
     losses = np.concatenate([np.ravel(one["losses"]) for one in found])
+    # The levels are logarithmic and stop at the 90th percentile, so that the basins show detail.
     losses = np.maximum(losses[np.isfinite(losses)], 1e-4)
     levels = np.geomspace(losses.min(), 1.01 * np.quantile(losses, 0.9), 16)
     for axes, one in zip(figure.axes, found, strict=True):

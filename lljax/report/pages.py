@@ -14,7 +14,13 @@ from lljax.report.text import display_name, format_score
 
 
 def write_html(run_dir: epath.PathLike) -> epath.Path:
-    """Writes report.html in `run_dir`, and returns its path.
+    """Writes a run's page to report.html in its folder.
+
+    Args:
+        run_dir: The run's MODEL_DIR.
+
+    Returns:
+        The path of the page.
 
     Example:
         >>> from lljax.report import write_html
@@ -27,22 +33,36 @@ def write_html(run_dir: epath.PathLike) -> epath.Path:
 
 
 def run_page(run: Run) -> str:
-    """The HTML of the tables, curves, score matrices and example queries of one `run`.
+    """Renders one run's tables, curves, score matrices and example queries as a page.
+
+    Args:
+        run: The run that `load_run` returned.
+
+    Returns:
+        The HTML of a page that needs no other file.
 
     Example:
         >>> from lljax.report import load_run, run_page
-        >>> html = run_page(load_run("runs/example"))
+        >>> "Final scores (%)" in run_page(load_run("runs/example"))
+        True
     """
     (comparison,) = compare([run])
     return _render("run.html", run=run, comparison=comparison, curves=load_curves(run.folder))
 
 
 def comparison_page(comparisons: Iterable[Comparison]) -> str:
-    """The HTML of a table of methods, and their curves, for each metric of `comparisons`.
+    """Renders a table of methods and their curves for each metric as a page.
+
+    Args:
+        comparisons: The comparisons that `compare` returned.
+
+    Returns:
+        The HTML of a page that needs no other file.
 
     Example:
         >>> from lljax.report import compare, comparison_page, load_run
-        >>> html = comparison_page(compare([load_run("runs/example")]))
+        >>> "Accuracy (%)" in comparison_page(compare([load_run("runs/example")]))
+        True
     """
     return _render("comparison.html", comparisons=list(comparisons))
 
@@ -59,4 +79,5 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(display_name=display_name, score=format_score)
+    environment.tests["best"] = lambda cell: isinstance(cell, tables.Best)
     return environment.get_template(template).render(figures=figures, tables=tables, **values)

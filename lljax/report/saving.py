@@ -1,4 +1,4 @@
-"""The reports' plots as files, each beside its numbers."""
+"""Saves the reports' plots as files, each beside a CSV of its points."""
 
 import collections
 import re
@@ -16,12 +16,15 @@ _LONGEST_NAME = 60
 
 
 def save_plots(runs: Sequence[Run], folder: epath.PathLike, kind: str = "pdf") -> list[epath.Path]:
-    """Writes each plot of the report of `runs`, and a CSV of its points. Returns the plots' paths.
+    """Writes each plot of a report to a file, and beside it a CSV of the plot's points.
 
     Args:
-        runs: One, or several to compare.
-        folder: Where the files go.
-        kind: "pdf", "svg" or "png".
+        runs: A single run, or several runs to compare.
+        folder: The folder to write into, which is made if needed.
+        kind: The file format, which is "pdf", "svg" or "png".
+
+    Returns:
+        The paths of the plots.
 
     Example:
         >>> from lljax.report import load_runs, save_plots
@@ -34,7 +37,8 @@ def save_plots(runs: Sequence[Run], folder: epath.PathLike, kind: str = "pdf") -
     for title, chart in _charts(runs):
         name = "_".join(re.findall(r"[^\W_]+", title.lower()))[:_LONGEST_NAME]
         counts[name] += 1
-        name += f"-{counts[name]}" * (counts[name] > 1)
+        if counts[name] > 1:
+            name += f"-{counts[name]}"
         paths.append(buckets.path(folder) / f"{name}.{kind}")
         save(chart.figure, paths[-1])
         write_text(paths[-1].with_suffix(".csv"), chart.csv())
@@ -42,12 +46,16 @@ def save_plots(runs: Sequence[Run], folder: epath.PathLike, kind: str = "pdf") -
 
 
 def _charts(runs: Sequence[Run]) -> Iterator[tuple[str, Any]]:
+    """Yields each chart with the words of its file name."""
     from lljax.report import figures
 
     if len(runs) == 1:
-        yield "stages", figures.stage_curves(runs[0].stages, runs[0].metrics)
-        if curves := load_curves(runs[0].folder):
-            yield "training", figures.training_curves(runs[0].stages, curves)
+        # These legends name the stages, so a heading has to say which variant they are of.
+        (run,) = runs
+        heading = run.name if run.variant else ""
+        yield "stages", figures.stage_curves(run.stages, run.metrics).headed(heading)
+        if curves := load_curves(run.folder):
+            yield "training", figures.training_curves(run.stages, curves).headed(heading)
     for comparison in compare(runs):
         for metric, rows in comparison.metrics.items():
             yield f"summary {metric}", figures.summary_curves(comparison.stages, rows)
@@ -55,5 +63,5 @@ def _charts(runs: Sequence[Run]) -> Iterator[tuple[str, Any]]:
                 yield f"stages {metric}", figures.method_curves(comparison.stages, metric, rows)
         if comparison.memorization:
             yield "memorisation", figures.memorization_curves(comparison.memorization)
-        for method, plot in comparison.plots:
-            yield f"{method} {plot.title}", figures.described(plot)
+        for name, plot in comparison.plots:
+            yield f"{name} {plot.title}", figures.described(plot).headed(name)

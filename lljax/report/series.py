@@ -8,7 +8,8 @@ from typing import NamedTuple
 from lljax.metrics import backward_transfer, summarize
 from lljax.report.runs import Matrix
 
-SUMMARIES = ("average", "forgetting", "learning")
+PLOTTED = ("average", "forgetting", "learning")  # These are also drawn stage by stage.
+SUMMARIES = (*PLOTTED, "average_incremental")
 TRANSFERS = ("backward_transfer", "forward_transfer")
 
 Repeat = tuple[int, int | None]  # A run's seed and order.
@@ -24,7 +25,20 @@ class Estimate(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Series:
-    """A method's or a baseline's score matrices for one metric, one for each run."""
+    """One row of a comparison, which has a score matrix of one metric for each of its runs.
+
+    Attributes:
+        name: The row's label in tables and legends.
+        matrices: The score matrix of each run.
+        is_baseline: Whether the row is a baseline, such as BM25, rather than a trained method.
+        repeats: The seed and order of each run, by which two rows' runs are paired.
+        forward_transfer: The forward transfer of each run, which its matrix does not give.
+        variant: The name of the runs' variant, or "" if they are not part of a sweep.
+        passed_over: Whether another point of the variant's grid did better on dev data.
+        method: The name of the runs' method.
+        grid_point: The runs' settings from their variant's grid.
+        sweep: The folder of the first run's sweep.
+    """
 
     name: str
     matrices: list[Matrix]
@@ -33,21 +47,25 @@ class Series:
     forward_transfer: Sequence[float | None] = ()
     variant: str = ""
     passed_over: bool = False
+    method: str = ""
+    grid_point: str = ""
+    sweep: str = ""
 
     def finals(self, stages: int | None = None) -> list[Estimate]:
-        """The score on each stage after that many, by default at the end of the run."""
+        """Returns the score on each stage after `stages` stages, by default after all of them."""
         last_rows = (matrix[:stages][-1] for matrix in self.matrices)
         return [_estimate(scores) for scores in zip(*last_rows, strict=True)]
 
     def summary(self, which: str, stages: int | None = None) -> Estimate:
-        """One of `SUMMARIES` or `TRANSFERS` after that many stages, by default all."""
-        return _estimate(self._each(which, stages))
+        """Returns one of `SUMMARIES` or `TRANSFERS` after `stages` stages, by default after all."""
+        return _estimate(self._per_run(which, stages))
 
     def by_repeat(self, which: str) -> dict[Repeat, float]:
-        each = zip(self.repeats, self._each(which, None), strict=False)
-        return {repeat: score for repeat, score in each if score is not None}
+        """Returns the summary `which` of each run that has it, by the run's seed and order."""
+        scores = zip(self.repeats, self._per_run(which, None), strict=False)
+        return {repeat: score for repeat, score in scores if score is not None}
 
-    def _each(self, which: str, stages: int | None) -> Iterable[float | None]:
+    def _per_run(self, which: str, stages: int | None) -> Iterable[float | None]:
         if which == "forward_transfer":
             return self.forward_transfer
         if which == "backward_transfer":

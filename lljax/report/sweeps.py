@@ -1,6 +1,5 @@
 """Reads the runs of a sweep, and chooses among a variant's settings by their dev scores."""
 
-import collections
 import dataclasses
 import logging
 import statistics
@@ -10,35 +9,44 @@ from etils import epath
 
 from lljax.errors import UserError
 from lljax.metrics import summarize
-from lljax.report.runs import Run, load_run
+from lljax.report.runs import Run, load_run, variant_fields
 from lljax.report.text import printable
 from lljax.store import buckets
-from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep, split_arm
+from lljax.store.files import resolve
+from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep
 
 logger = logging.getLogger(__name__)
 
 
 def load_runs(*folders: epath.PathLike) -> list[Run]:
-    """The runs in `folders`. A sweep's folder, or a variant's, gives all its finished runs.
+    """Reads the runs in some folders, and chooses the best point of each sweep's grids.
+
+    Args:
+        *folders: Folders of single runs, of whole sweeps, or of single variants of a sweep. The
+            unfinished runs of a sweep or a variant are left out with a warning.
+
+    Returns:
+        The runs, in the order of the folders. A sweep's are in the order of its variants.
 
     Example:
         >>> from lljax.report import load_runs
-        >>> len(load_runs("runs/example"))
-        1
+        >>> [run.name for run in load_runs("runs/example")]
+        ['finetune']
     """
-    found = [(folder, _repeats_in(buckets.path(folder))) for folder in folders]
-    repeats = [each for _, within in found for each in within]
-    # A sweep whose runs do not record their places is set against fine-tuning, if it has that.
-    swept = sorted(of_sweep(repeats), key=lambda run: (run.place, run.variant != "finetune"))
+    found = [(folder, _run_folders_in(buckets.path(folder))) for folder in folders]
+    swept = of_sweep([each for _, within in found for each in within])
+    # Differences are measured from the first variant. An old sweep did not record the order of
+    # its variants, so there fine-tuning goes first.
+    swept.sort(key=lambda run: (run.place, run.variant != "finetune"))
     runs = []
     for folder, within in found:
         if not within:
             runs.append(load_run(folder))
             continue
         own = [run for run in swept if run.folder in within]
-        planned = max(
-            (r.sweep_runs for r in own if r.folder.parent != buckets.path(folder)), default=0
-        )
+        # Only the folder of a whole sweep should hold all its runs, and not that of one variant.
+        counts = [run.sweep_runs for run in own if run.folder.parent != buckets.path(folder)]
+        planned = max(counts, default=0)
         if len(own) < planned:
             line = "%s has %d of its %d runs. Any that finish later may change its choices."
             logger.warning(line, printable(folder), len(own), planned)
@@ -46,60 +54,75 @@ def load_runs(*folders: epath.PathLike) -> list[Run]:
     return runs
 
 
-def _repeats_in(root: epath.Path) -> list[epath.Path]:
+def _run_folders_in(root: epath.Path) -> list[epath.Path]:
+    """Lists the runs in a sweep's or a variant's folder. Any other folder has none."""
     if not root.is_dir() or (root / "manifest.json").exists():
         return []
     return sorted([*runs_of_arm(root, "manifest.json"), *runs_of_sweep(root, "manifest.json")])
 
 
 def of_sweep(folders: Sequence[epath.Path]) -> list[Run]:
+    """Reads the finished runs among a sweep's run folders, and warns of the others."""
     runs = [load_run(each) for each in folders if (each / "results.json").exists()]
     finished = {run.folder: run for run in runs if run.is_finished}
     if folders and not finished:
         raise UserError(printable(f"No run in {folders[0].parent.parent} has finished."))
-    if left := [printable(each) for each in folders if each not in finished]:
-        logger.warning("Left out, since they diverged or have not finished: %s", ", ".join(left))
+    if unfinished := [printable(each) for each in folders if each not in finished]:
+        line = "Left out, since they diverged or have not finished: %s"
+        logger.warning(line, ", ".join(unfinished))
     return by_variant([*finished.values()])
 
 
 def by_variant(runs: Sequence[Run]) -> list[Run]:
-    """Renames the `runs` of a sweep, in VARIANT/seed_N, so that each variant gets its own row.
+    """Names runs after their variants, and chooses the best point of each variant's grid.
 
-    Of the settings in a variant's grid, all but the best on dev data are marked `passed_over`.
+    Args:
+        runs: Runs whose folders are laid out as a sweep's are, in VARIANT/seed_N.
+
+    Returns:
+        The runs, grouped by variant. Those at any point of a grid but the best on dev data are
+        marked `passed_over`.
 
     Example:
-        >>> from lljax.report import by_variant, compare, load_run
-        >>> comparisons = compare(by_variant([load_run("runs/example")]))
+        >>> import shutil
+        >>> from lljax.report import by_variant, load_run
+        >>> folder = shutil.copytree("runs/example", "by_hand/small_batches/seed_0")
+        >>> [run.name for run in by_variant([load_run(folder)])]
+        ['small_batches']
     """
-    places = [split_arm(printable(run.folder.parent.name)) for run in runs]
-    variants = {(run.method, variant) for run, (variant, _) in zip(runs, places, strict=True)}
-    counts = collections.Counter(method for method, _ in variants)
-    grids: dict[tuple[str, ...], dict[str, list[Run]]] = {}
-    for run, (variant, settings) in zip(runs, places, strict=True):
-        model = "" if ",MODEL=" in f",{settings}" else run.model
+    runs = [dataclasses.replace(run, **variant_fields(resolve(run.folder))) for run in runs]
+    methods: dict[tuple[str, str], set[str]] = {}
+    for run in runs:
+        methods.setdefault((run.sweep, run.variant), set()).add(run.method)
+
+    # Several sweeps share a variant's grid, unless they use its name for different methods.
+    grids: dict[tuple[object, ...], dict[str, list[Run]]] = {}
+    for run in runs:
+        is_over_models = any(each.startswith("MODEL=") for each in run.grid_point.split(", "))
+        model = "" if is_over_models else run.model
+        variant = run.variant, frozenset(methods[run.sweep, run.variant])
         grid = grids.setdefault((variant, run.setting, run.source, model), {})
-        grid.setdefault(settings, []).append(run)
-    named = []
-    for (variant, *_), grid in grids.items():
-        best = _best(grid)
-        for settings, repeats in grid.items():
-            for run in repeats:
-                is_shared = counts[run.method] > 1 and variant != run.method
-                parts = (run.method, variant * is_shared, settings)
-                name, lost = ", ".join(filter(None, parts)), best not in (None, settings)
+        grid.setdefault(run.grid_point, []).append(run)
+
+    marked = []
+    for grid in grids.values():
+        best = _best_point(grid)
+        for point, repeats in grid.items():
+            if best is None or point == best:
+                marked += repeats
+            else:
                 # A grid over models has one table of dev scores, which is the chosen model's.
-                model = grid[best][0].model if best and lost else run.model
-                named.append(
-                    dataclasses.replace(
-                        run, method=name, variant=variant, passed_over=lost, model=model
-                    )
-                )
-    return named
+                model = grid[best][0].model
+                marked += [dataclasses.replace(r, passed_over=True, model=model) for r in repeats]
+    return marked
 
 
-def _best(grid: dict[str, list[Run]]) -> str | None:
-    """Only those with the most runs compete, so that none wins by its luckier seeds."""
-    scores = {settings: [*_dev_averages(runs)] for settings, runs in grid.items()}
+def _best_point(grid: dict[str, list[Run]]) -> str | None:
+    """Returns the point with the best mean dev score, or None if there are no dev scores.
+
+    Only the points with the most runs compete, so that none wins by having only its lucky seeds.
+    """
+    scores = {point: [*_dev_averages(runs)] for point, runs in grid.items()}
     if not any(scores.values()):
         return None
     return max(scores, key=lambda key: (len(scores[key]), statistics.fmean(scores[key] or [0])))

@@ -1,37 +1,54 @@
 """The reports' tables as plain text cells, which the terminal, HTML and LaTeX each lay out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lljax.report.comparisons import Comparison
 from lljax.report.differences import Difference
 from lljax.report.runs import Run
-from lljax.report.series import SUMMARIES, TRANSFERS, Series
+from lljax.report.series import SUMMARIES, TRANSFERS, Estimate, Series
 from lljax.report.text import MISSING, display_name, format_score
 
 
+class Best(str):
+    """A cell that holds the best score of its column, and is shown in bold."""
+
+
 class Table(NamedTuple):
-    """A header and sections of rows, with a rule between sections. The first column names rows."""
+    """A table of text cells.
+
+    Attributes:
+        title: The table's caption.
+        header: The heading of each column.
+        sections: Groups of rows, which are drawn with a rule between them.
+        labels: The number of columns at the left that name the row, and are aligned left.
+    """
 
     title: str
     header: list[str]
     sections: list[list[list[str]]]
+    labels: int = 1
 
 
 def describe(run: Run) -> str:
+    """Returns the heading of a single run's report."""
+    name = run.name if _includes_method(run.name, run.method) else f"{run.name} ({run.method})"
     order = "" if run.order is None else f"order {run.order}"
-    return ", ".join(filter(None, (run.setting, run.method, run.model, order, f"seed {run.seed}")))
+    return ", ".join(filter(None, (run.setting, name, run.model, order, f"seed {run.seed}")))
 
 
 def final_scores(run: Run) -> Table:
-    """Each corpus's last score and the summaries, with the baselines beside each metric."""
+    """Tabulates a run's final scores and summaries, with the baselines beside each metric."""
     columns = []
     for metric, matrix in run.metrics.items():
         columns.append(
             Series(metric, [matrix], forward_transfer=[run.forward_transfer.get(metric)])
         )
         columns += [
-            Series(name, [of[metric]]) for name, of in run.baselines.items() if metric in of
+            Series(name, [matrices[metric]])
+            for name, matrices in run.baselines.items()
+            if metric in matrices
         ]
     return _scores("Final scores (%)", run, columns)
 
@@ -51,22 +68,27 @@ def corpus_sizes(run: Run) -> Table:
 
 
 def method_scores(comparison: Comparison, metric: str) -> Table:
-    """A row for each method and baseline, of each corpus's last score and the summaries."""
+    """Tabulates each method's and baseline's final score on every stage, and its summaries."""
+    rows = comparison.metrics[metric]
+    summaries = _summaries(comparison.stages, rows)
+    columns = [_column(finals) for finals in zip(*(row.finals() for row in rows), strict=True)]
+    columns += [_summary_column(rows, which) for which in summaries]
+    # A variant's name, such as "new_only", need not say which method it ran.
+    shows_methods = not all(_includes_method(row.name, row.method) for row in rows)
     methods: list[list[str]] = []
     baselines: list[list[str]] = []
-    summaries = _summaries(comparison.stages, comparison.metrics[metric])
-    for series in comparison.metrics[metric]:
-        estimates = [*series.finals(), *(series.summary(which) for which in summaries)]
-        cells = [format_score(estimate.mean, estimate.std) for estimate in estimates]
-        section = baselines if series.is_baseline else methods
-        section.append([series.name, str(len(series.matrices)), *cells])
-    header = ["Method", "Runs", *comparison.stages, *map(display_name, summaries)]
+    for row, *cells in zip(rows, *columns, strict=True):
+        labels = [row.name, row.method] if shows_methods else [row.name]
+        section = baselines if row.is_baseline else methods
+        section.append([*labels, str(len(row.matrices)), *cells])
+    labels = ["Variant", "Method"] if shows_methods else ["Method"]
+    header = [*labels, "Runs", *comparison.stages, *map(display_name, summaries)]
     sections = [section for section in (methods, baselines) if section]
-    return Table(f"{display_name(metric)} (%)", header, sections)
+    return Table(f"{display_name(metric)} (%)", header, sections, len(labels))
 
 
 def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
-    """The methods' scores, and those differences that have an interval."""
+    """Yields the table of the methods' scores, then those of differences that have an interval."""
     yield method_scores(comparison, metric)
     for which in _compared(comparison):
         found = comparison.differences(metric, which)
@@ -77,38 +99,65 @@ def of_metric(comparison: Comparison, metric: str) -> Iterator[Table]:
 
 
 def choices(comparison: Comparison) -> Iterator[Table]:
-    """The dev scores of several methods, with the best, and the choice in each grid."""
+    """Yields the table of dev scores, which marks the best row and each grid's chosen point."""
     for metric, rows in comparison.dev.items():
-        tuned = {series.variant for series in rows if series.passed_over}
-        means = {each.name: each.summary("average").mean for each in rows if not each.passed_over}
+        tuned = {row.variant for row in rows if row.passed_over}
+        means = {row.name: row.summary("average").mean for row in rows if not row.passed_over}
         best = max((mean for mean in means.values() if mean is not None), default=None)
         if not tuned and (best is None or len(rows) < 2):
             continue
-        summaries, cells = _compared(comparison), []
-        for series in rows:
-            scores = [format_score(*series.summary(which)[:2]) for which in summaries]
+        summaries, lines = _compared(comparison), []
+        columns = [_summary_column(rows, which) for which in summaries]
+        for row, *cells in zip(rows, *columns, strict=True):
             marks = []
-            if not series.passed_over:
-                marks = ["chosen"] * (series.variant in tuned)
-                marks += ["best"] * (means[series.name] == best)
-            cells.append([series.name, str(len(series.matrices)), *scores, ", ".join(marks)])
+            if not row.passed_over and row.variant in tuned:
+                marks.append("chosen")
+            if not row.passed_over and means[row.name] == best:
+                marks.append("best")
+            lines.append([row.name, str(len(row.matrices)), *cells, ", ".join(marks)])
         header = ["Method", "Runs", *map(display_name, summaries), ""]
-        yield Table(f"{display_name(metric)} on dev data (%)", header, [cells])
+        yield Table(f"{display_name(metric)} on dev data (%)", header, [lines])
 
 
 def forgetting_events(comparison: Comparison) -> Table:
-    """For each run, the shares of documents that were kept, forgotten and never recalled."""
-    rows = []
-    for name, curves in comparison.memorization.items():
-        kept, *forgotten = curves.documents_by_events
-        counts = (kept, sum(forgotten), curves.never_recalled)
-        rows.append([name, *(format_score(curves.percent(count)) for count in counts)])
+    """Tabulates the shares of documents that each run kept, forgot and never recalled."""
+    kept, forgotten, never = [], [], []
+    for curves in comparison.memorization.values():
+        kept.append(Estimate(curves.percent(curves.documents_by_events[0]), None, 1))
+        forgotten.append(Estimate(curves.percent(sum(curves.documents_by_events[1:])), None, 1))
+        never.append(Estimate(curves.percent(curves.never_recalled), None, 1))
+    columns = [_column(kept), *(_column(each, lower_is_better=True) for each in (forgotten, never))]
+    rows = [list(row) for row in zip(comparison.memorization, *columns, strict=True)]
     header = ["Method", "Never forgotten", "Forgotten", "Never recalled"]
     return Table("Documents during memorisation (%)", header, [rows])
 
 
+def _column(scores: Sequence[Estimate], lower_is_better: bool = False) -> list[str]:
+    """Formats a column of scores, and marks the best if there are several to compare."""
+    cells = [format_score(score.mean, score.std) for score in scores]
+    # Means are compared as they are printed, so that two which look equal are both bold.
+    shown = {
+        row: float(format_score(score.mean))
+        for row, score in enumerate(scores)
+        if score.mean is not None
+    }
+    if len(shown) < 2:
+        return cells
+    best = min(shown.values()) if lower_is_better else max(shown.values())
+    return [Best(cell) if shown.get(row) == best else cell for row, cell in enumerate(cells)]
+
+
+def _summary_column(rows: Sequence[Series], which: str) -> list[str]:
+    return _column([row.summary(which) for row in rows], lower_is_better=which == "forgetting")
+
+
+def _includes_method(name: str, method: str) -> bool:
+    """Tells whether a label spells out its method, as "er_200" does "er" and "larger" does not."""
+    return not method or bool(re.search(rf"(?<![^\W_]){re.escape(method)}(?![^\W_])", name))
+
+
 def _compared(comparison: Comparison) -> tuple[str, ...]:
-    """The summaries by which methods are set against each other."""
+    """Returns the summaries that the tables of differences and of dev scores show."""
     return ("average", "forgetting") if len(comparison.stages) > 1 else ("average",)
 
 
@@ -131,6 +180,8 @@ def _scores(title: str, run: Run, columns: Sequence[Series]) -> Table:
 
 
 def _summaries(stages: list[str], rows: Sequence[Series]) -> tuple[str, ...]:
-    """Those of a single stage would only repeat its score."""
-    known = (which for which in TRANSFERS if any(each.summary(which).runs for each in rows))
-    return (*SUMMARIES, *known) if len(stages) > 1 else ()
+    """Returns the summaries to show. With a single stage, they would only repeat its score."""
+    if len(stages) == 1:
+        return ()
+    transfers = (which for which in TRANSFERS if any(row.summary(which).runs for row in rows))
+    return (*SUMMARIES, *transfers)

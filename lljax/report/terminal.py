@@ -12,7 +12,7 @@ from lljax.report import tables
 from lljax.report.comparisons import Comparison, compare
 from lljax.report.runs import Example, load_run
 
-_GAP = 2  # Columns of the terminal between those of a table.
+_GAP = 2  # The spaces between a table's columns.
 
 
 class _Stdout(Console):
@@ -21,11 +21,11 @@ class _Stdout(Console):
 
 
 def print_run(run_dir: epath.PathLike, console: Console | None = None) -> None:
-    """Prints a run's final scores beside its baselines', and then its example queries.
+    """Prints a run's final scores beside those of its baselines, and then its example queries.
 
     Args:
-        run_dir: Its MODEL_DIR.
-        console: One of rich's. None prints to standard output.
+        run_dir: The run's MODEL_DIR.
+        console: The rich `Console` to print to. None prints to standard output.
 
     Example:
         >>> from lljax.report import print_run
@@ -49,7 +49,11 @@ def print_run(run_dir: epath.PathLike, console: Console | None = None) -> None:
 
 
 def print_comparisons(comparisons: Iterable[Comparison], console: Console | None = None) -> None:
-    """Prints a table of methods for each metric of `comparisons`, to rich's `console` if given.
+    """Prints a table of methods for each metric, with the best score of each column in bold.
+
+    Args:
+        comparisons: The comparisons that `compare` returned.
+        console: The rich `Console` to print to. None prints to standard output.
 
     Example:
         >>> from lljax.report import compare, load_run, print_comparisons
@@ -73,10 +77,14 @@ def print_comparisons(comparisons: Iterable[Comparison], console: Console | None
 
 
 def _text(console: Console, text: str, style: str = "") -> Text:
-    """Text that rich reads no markup in, and that the output's encoding can hold."""
+    """Wraps text so that rich reads no markup in it, and the output's encoding can hold it."""
     if console.options.ascii_only:
         text = text.replace("±", "+-").encode(console.encoding, "replace").decode(console.encoding)
     return Text(text, style=style)
+
+
+def _cell(console: Console, cell: str) -> Text:
+    return _text(console, cell, "bold" if isinstance(cell, tables.Best) else "")
 
 
 def _print_table(console: Console, table: tables.Table) -> None:
@@ -85,7 +93,7 @@ def _print_table(console: Console, table: tables.Table) -> None:
     columns = zip(*rows, strict=True)
     widths = [max(_text(console, cell).cell_len for cell in column) for column in columns]
     widths = [min(width, max(console.width // 2 - _GAP, 1)) for width in widths]
-    parts = [[0]]
+    parts = [[0]]  # The columns of each part. Every part repeats the first, which names the rows.
     for column in range(1, len(widths)):
         used = sum(widths[shown] + _GAP for shown in parts[-1])
         if len(parts[-1]) > 1 and used + widths[column] > console.width:
@@ -101,11 +109,11 @@ def _print_table(console: Console, table: tables.Table) -> None:
         grid.pad_edge = False
         for column in part:
             heading = _text(console, table.header[column])
-            justify: JustifyMethod = "right" if column else "left"
+            justify: JustifyMethod = "left" if column < table.labels else "right"
             grid.add_column(heading, justify=justify, width=widths[column], overflow="fold")
         for section in table.sections:
             for row in section:
-                grid.add_row(*(_text(console, row[column]) for column in part))
+                grid.add_row(*(_cell(console, row[column]) for column in part))
             grid.add_section()
         console.print(grid)
 

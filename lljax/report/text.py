@@ -18,12 +18,12 @@ _SPACES = re.compile(r"\s+")
 
 
 def printable(text: object) -> str:
-    """The text on one line, with a replacement mark for each character that a terminal acts on."""
+    """Puts text on one line, and replaces the characters that a terminal would act on."""
     return harmless(_SPACES.sub(" ", str(text)))
 
 
 def display_name(key: str) -> str:
-    """A metric's or a baseline's name as a heading: `mrr@10` is MRR@10."""
+    """Returns a metric's or a baseline's name as a heading, such as MRR@10 for `mrr@10`."""
     name, at, cutoff = key.partition("@")
     return _DISPLAY_NAMES.get(name, name.replace("_", " ").capitalize()) + at + cutoff
 

@@ -41,7 +41,7 @@ def test_a_sweep_over_orders_gives_one_row_for_each_method(tmp_path, capsys):
     assert scores[0]["stages"] != scores[1]["stages"]
     cli.main(["report", *map(str, folders), "--csv", str(tmp_path / "table.csv")])
     (row,) = (
-        line for line in (tmp_path / "table.csv").read_text().split("\n") if "average" in line
+        line for line in (tmp_path / "table.csv").read_text().split("\n") if ",average," in line
     )
     mean = np.mean([each["metrics"]["accuracy"]["average"] for each in scores])
     assert "task-incremental" in row and float(row.split(",")[-3]) == pytest.approx(mean)

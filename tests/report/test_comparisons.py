@@ -56,7 +56,7 @@ def test_variants_of_one_method_are_each_averaged_over_seeds(make_run, tmp_path)
             runs.append(load_run(make_run(f"{variant}/seed_{seed}", matrix, seed=seed)))
     rows = compare(by_variant(runs))[0].metrics["hits@1"][:2]
     found = {row.name: row.summary("average").mean for row in rows}
-    assert found == {"cl(Un), r2": 11, "cl(Un), r32": 51}
+    assert found == {"r2": 11, "r32": 51}
 
 
 def test_a_link_to_a_run_is_that_run(make_run, tmp_path):

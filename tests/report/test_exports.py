@@ -15,7 +15,8 @@ def test_csv_has_a_row_for_each_score(make_run):
     assert ",".join(rows[2]) == "dsi,t5-small,400+100,cl(Un),hits@1,final,D1,70.0,,1"
     assert rows[4][5:8] == ["forgetting", "", "27.0"]
     assert float(rows[4][8]) == pytest.approx(18**0.5)
-    assert [row[3] for row in rows[1:]] == ["cl(Un)"] * 7 + ["BM25"] * 7
+    assert rows[6][5:8] == ["average_incremental", "", "69.0"]  # The runs have 70 and 68.
+    assert [row[3] for row in rows[1:]] == ["cl(Un)"] * 8 + ["BM25"] * 8
 
 
 @pytest.mark.parametrize("name", ['=SUM(1,"2")', "+1", "-1", "@A1", " =1"])
@@ -32,17 +33,18 @@ def test_latex(make_run):
         r"\begin{table}",
         r"\centering",
         r"\caption{Hits@1 (\%): dsi, t5-small, 400 + 100 documents}",
-        r"\begin{tabular}{lrrrrrrr}",
+        r"\begin{tabular}{lrrrrrrrr}",
         r"\toprule",
-        r"Method & Runs & D0 & D1 & Average & Forgetting & Learning & BWT \\",
+        r"Method & Runs & D0 & D1 & Average & Forgetting & Learning & Average incremental & BWT \\",
         r"\midrule",
         r"{[}a{]}\_\textbackslash{}b\{\$\%\&\#\textasciicircum{}\textasciitilde{}\} & 2 & "
         r"53.0 $\pm$ 4.2 & 70.0 $\pm$ 0.0 & 61.5 $\pm$ 2.1 & 27.0 $\pm$ 4.2 & 75.0 $\pm$ 0.0 & "
-        r"-27.0 $\pm$ 4.2 \\",
+        r"70.8 $\pm$ 1.1 & -27.0 $\pm$ 4.2 \\",
         r"\midrule",
         r"BM25 & 2 & "
-        r"88.0 $\pm$ 0.0 & 86.0 $\pm$ 0.0 & 87.0 $\pm$ 0.0 & 2.0 $\pm$ 0.0 & 88.0 $\pm$ 0.0 & "
-        r"-2.0 $\pm$ 0.0 \\",
+        r"\textbf{88.0 $\pm$ 0.0} & \textbf{86.0 $\pm$ 0.0} & \textbf{87.0 $\pm$ 0.0} & "
+        r"\textbf{2.0 $\pm$ 0.0} & \textbf{88.0 $\pm$ 0.0} & \textbf{88.5 $\pm$ 0.0} & "
+        r"\textbf{-2.0 $\pm$ 0.0} \\",
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{table}",

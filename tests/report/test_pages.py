@@ -23,7 +23,7 @@ def plotted(monkeypatch):
 
 
 def table_rows(page):
-    rows = re.findall(r"<tr>(.*?)</tr>", page, re.DOTALL)
+    rows = re.findall(r"<tr>(.*?)</tr>", re.sub("</?strong>", "", page), re.DOTALL)
     return [re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row) for row in rows]
 
 
@@ -69,7 +69,9 @@ def test_a_comparison_has_a_line_for_each_method(make_run, plotted):
         make_run("c", [[80], [0, 90]], method="cl(Dn)"),
     ]
     page = comparison_page(compare(map(load_run, folders)))
-    assert ["cl(Dn)", "1", "0.0", "90.0", "45.0", "80.0", "85.0", "-80.0"] in table_rows(page)
+    assert ["cl(Dn)", "1", "0.0", "90.0", "45.0", "80.0", "85.0", "62.5", "-80.0"] in table_rows(
+        page
+    )
     (average, _, _), (first, _) = plotted
     np.testing.assert_equal([line[:, 1] for line in first], [[70, 50], [80, 0], [90, 88]])
     np.testing.assert_equal([line[:, 1] for line in average], [[70, 55], [80, 45], [90, 87]])

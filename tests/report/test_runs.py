@@ -12,7 +12,7 @@ from lljax.report.runs import load_curves, load_run
         (b'{"format_version": 1, "st', "is malformed"),
         (b"[]", "expected an object"),
         (b"{}", "no 'format_version'"),
-        (b"\xff\xfe", "can't decode"),
+        (b'{"method": "\xff"}', "can't decode"),
         (b'{"format_version": 3}', "format_version 3.*Upgrade lljax"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import xml.etree.ElementTree as ET
 
@@ -10,29 +11,30 @@ import numpy as np
 import pypdf
 import pytest
 import scipy.stats
+from rich.console import Console
 
-from lljax import train
+from lljax import report, train
 from lljax.cli import main
 from lljax.errors import UserError
 from lljax.metrics import summarize
-from lljax.report import compare, differences_csv, load_runs, save_plots
+from lljax.report import compare, differences_csv, landscape, load_runs, save_plots
 
 
 @pytest.fixture
 def make_sweep(make_run, tmp_path):
     """From each arm's method, and its seeds' (test, dev) scores on the first corpus at the end."""
 
-    def make(arms):
+    def make(arms, sweep="sweep"):
         for place, (arm, (method, seeds)) in enumerate(arms.items()):
-            (tmp_path / "sweep" / arm).mkdir(parents=True)
+            (tmp_path / sweep / arm).mkdir(parents=True)
             for seed, (test, dev) in seeds.items():
                 dev = {"hits@1": summarize([[80], [dev, 70]])}
-                name, matrix = f"sweep/{arm}/seed_{seed}", [[80], [test, 70]]
+                name, matrix = f"{sweep}/{arm}/seed_{seed}", [[80], [test, 70]]
                 folder = make_run(name, matrix, seed=seed, method=method, dev=dev)
                 (folder / "sweep.json").write_text(
                     json.dumps({"format_version": 2, "place": place})
                 )
-        return tmp_path / "sweep"
+        return tmp_path / sweep
 
     return make
 
@@ -50,7 +52,7 @@ def test_a_difference_is_that_of_a_paired_t_test_over_the_shared_seeds(make_swee
     folder = make_sweep({"z": ("plain", same(*plain, 0)), "a": ("replay", same(*replay))})
     (comparison,) = compare(load_runs(folder))
     expected = scipy.stats.ttest_rel(np.divide(replay, 2), np.divide(plain, 2))
-    found = comparison.differences("hits@1")["replay", "plain"]
+    found = comparison.differences("hits@1")["a", "z"]
     assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
     assert (found.mean / found.error, found.pairs) == pytest.approx((expected.statistic, 4))
     means = {row["score"]: row["mean"] for row in rows_of(differences_csv([comparison]))}
@@ -73,8 +75,10 @@ def test_a_part_of_a_sweep_that_is_given_again_changes_nothing(make_sweep, tmp_p
 
 def test_an_addition_is_set_against_the_method_without_it(make_sweep):
     runs = load_runs(make_sweep({v: (v.upper(), same(1, 2)) for v in ("ft", "er", "er+sam")}))
-    assert [*compare(runs)[0].differences("hits@1")] == [("ER", "FT"), ("ER+SAM", "ER")]
-    assert [*compare(runs, "er")[0].differences("hits@1")] == [("FT", "ER"), ("ER+SAM", "ER")]
+    assert [*compare(runs)[0].differences("hits@1")] == [("er", "ft"), ("er+sam", "er")]
+    for variant_or_method in ("er", "ER"):
+        (comparison,) = compare(runs, variant_or_method)
+        assert [*comparison.differences("hits@1")] == [("ft", "er"), ("er+sam", "er")]
     with pytest.raises(UserError, match="one of: ft; er; er"):
         compare(runs, "ewc")
 
@@ -154,7 +158,7 @@ def test_a_sweep_that_recorded_no_places_starts_with_fine_tuning(make_sweep):
 
 
 def test_plots_are_saved_with_their_numbers(make_sweep, tmp_path):
-    runs = load_runs(make_sweep({"a": ("=A1", same(10, 20))}))
+    runs = load_runs(make_sweep({"base": ("=A1", same(10, 20))}))
     summary, stages = save_plots(runs, tmp_path / "pdf")
     assert "Forgetting" in pypdf.PdfReader(str(summary)).pages[0].extract_text()
     points = {
@@ -165,6 +169,108 @@ def test_plots_are_saved_with_their_numbers(make_sweep, tmp_path):
     for path in save_plots(runs[:1], tmp_path / "svg", "svg"):
         assert ET.parse(path).getroot().tag.endswith("svg")
         assert rows_of(path.with_suffix(".csv").read_text())
+
+
+def names_in(*folders):
+    (comparison,) = compare(load_runs(*folders))
+    return [(row.name, len(row.matrices)) for row in comparison.metrics["hits@1"][:-1]]
+
+
+@pytest.mark.parametrize("given", [".", "*", "*/seed_*"])
+def test_variants_keep_their_names_in_every_output(
+    make_sweep, tmp_path, capsys, monkeypatch, given
+):
+    monkeypatch.setenv("COLUMNS", "200")
+    folder = make_sweep({"er_200": ("er", same(10, 20)), "er_500,L=1,M=2": ("er", same(30, 50))})
+    folders = [folder] if given == "." else sorted(folder.glob(given))
+    outputs = ("html", "csv", "latex", "differences", "plots")
+    main(
+        ["report", *map(str, folders), "--format=svg", *(f"--{o}={tmp_path / o}" for o in outputs)]
+    )
+    files = [*(tmp_path / each for each in outputs[:-1]), *(tmp_path / "plots").iterdir()]
+    for text in (capsys.readouterr().out, *(file.read_text() for file in files)):
+        text = text.replace(r"\_", "_")
+        assert "er_200" in text and "er_500, L=1, M=2" in text and "er, er_" not in text
+    assert {row["method"] for row in rows_of((tmp_path / "csv").read_text())} == {
+        "er_200",
+        "er_500, L=1, M=2",
+        "BM25",
+    }
+
+
+def test_a_single_run_of_a_sweep_is_headed_by_its_variant(
+    make_sweep, tmp_path, capsys, monkeypatch
+):
+    run = make_sweep({"small": ("er", same(10))}) / "small/seed_0"
+    monkeypatch.chdir(run)
+    main(["report", ".", f"--plots={tmp_path / 'plots'}", "--format=svg"])
+    assert capsys.readouterr().out.startswith("small (er), t5-small, seed 0")
+    assert all(">small<" in plot.read_text() for plot in (tmp_path / "plots").glob("*.svg"))
+    assert "<h1>small (er), " in report.write_html(run).read_text()
+    found = {"run": str(run), "method": "er", "scenario": "s", "split": "test", "task": "D0"}
+    landscape.plot("interpolate", [found | {"losses": {"D1": [1, 2]}}], tmp_path / "line.svg")
+    assert ">small, s<" in (tmp_path / "line.svg").read_text()
+    monkeypatch.chdir(run.parent)
+    assert names_in(".") == [("small", 1)]
+    assert names_in(shutil.copytree(run, tmp_path / "kept")) == [("er", 1)]
+
+
+def test_a_variant_that_does_not_name_its_method_has_a_column_for_it(make_sweep):
+    def table(variant):
+        runs = load_runs(make_sweep({variant: ("er", same(10))}, sweep=variant))
+        return report.to_latex(compare(runs))
+
+    assert "Variant & Method & Runs" in (text := table("larger")) and "larger & er & 1" in text
+    assert "Variant" not in table("er_200")
+
+
+def test_a_sweep_over_seeds_alone_is_named_by_its_method(make_sweep):
+    alone = make_sweep({"base": ("er", same(1, 2))}, "alone")
+    other = make_sweep({"base": ("ewc", same(1, 2))}, "other")
+    assert names_in(alone, other) == [("er", 2), ("ewc", 2)]
+    named = make_sweep({"base": ("er", same(1)), "more": ("er", same(2))})
+    assert names_in(named) == [("base", 1), ("more", 1)]
+
+
+def test_sweeps_that_share_a_variants_name_and_seeds_get_a_row_each(make_sweep):
+    arms = {"er": ("er", same(10, 20)), "er+sam": ("er+sam", same(30, 50))}
+    (comparison,) = compare(load_runs(make_sweep(arms, "monday"), make_sweep(arms, "friday")))
+    assert {names: each.pairs for names, each in comparison.differences("hits@1").items()} == {
+        ("er (friday)", "er (monday)"): 2,
+        ("er+sam (monday)", "er (monday)"): 2,
+        ("er+sam (friday)", "er (friday)"): 2,
+    }
+
+
+def test_sweeps_that_use_one_name_for_different_methods_are_not_mixed(make_sweep):
+    first = make_sweep({"mine": ("er", {0: (1, 1)}), "tuned,L=1": ("ewc", same(9))}, "first")
+    second = make_sweep({"mine": ("agem", {1: (2, 2)}), "tuned,R=1": ("sam", same(5))}, "second")
+    expected = {"mine (er)", "mine (agem)", "tuned, L=1", "tuned, R=1"}
+    assert {name for name, _ in names_in(first, second)} == expected
+
+
+def test_a_run_that_is_given_again_does_not_undo_a_grids_choice(make_sweep):
+    folder = make_sweep({"a,L=1": ("a", same(10)), "a,L=2": ("a", same(20))})
+    assert names_in(folder / "a,L=1/seed_0", folder) == [("a, L=2", 1)]
+
+
+def test_the_best_of_each_column_is_bold(make_sweep):
+    # On D0, a and b are equal as printed. On D1 all are equal, and so is learning.
+    folder = make_sweep({"a": ("a", same(95.04)), "b": ("b", same(94.96)), "c": ("c", same(20))})
+    for file in folder.glob("*/*/results.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"baselines": None}))
+    comparisons = compare(load_runs(folder))
+    best = ["95.0", "70.0", "82.5", "-15.0", "75.0", "81.3", "15.0"]
+    # The average incremental accuracies of a and b are 81.26 and 81.24, which print differently.
+    test = [*best, *(cell for cell in best if cell != "81.3"), "70.0", "75.0"]
+    dev = ["82.5", "-15.0"] * 2
+
+    assert re.findall(r"\\textbf\{(.*?)\}", report.to_latex(comparisons)) == test
+    assert re.findall("<strong>(.*?)</strong>", report.comparison_page(comparisons)) == dev + test
+    console = Console(file=io.StringIO(), width=200, force_terminal=True, color_system="standard")
+    report.print_comparisons(comparisons, console)
+    assert re.findall(r"\x1b\[1m *(-?[\d.]+)\x1b", console.file.getvalue()) == dev + test
+    assert "textbf" not in report.to_latex(compare(load_runs(folder / "a")))
 
 
 def test_a_real_sweep_passes_over_what_diverges_and_its_folder_reports_the_same(
