@@ -170,3 +170,22 @@ def test_labels_fold_their_spaces_and_are_never_rows():
     for labels in (np.eye(4), np.arange(4)[:, None], [b"a", b"b"] * 2):
         with pytest.raises(UserError, match="one number or string as each label"):
             Task.of("t", (texts, labels), (texts, labels), dev_share=0)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_a_task_is_split_by_class_and_keeps_each_examples_label_and_id(order):
+    labels = list("abcdef") * 10
+    texts = [f"{label} {number}" for number, label in enumerate(labels)]
+    whole = Task.of("mine", (texts, labels), (texts[:12], labels[:12]), ids=texts)
+    found = whole.split_by_class(3, order)
+    assert (found.name, found.order) == ("Split mine in 3 tasks", order)
+    assert [task.name for task in found.tasks] == ["mine_1", "mine_2", "mine_3"]
+    classes = [name for task in found.tasks for name in task.classes]
+    assert sorted(classes) == list("abcdef") and (classes == sorted(classes)) == (order == 0)
+    for task in found.tasks:
+        assert task.ids.tolist() == task.train.inputs.tolist()
+        for split, size in ((task.train, 18), (task.dev, 2), (task.test, 4)):
+            assert len(split.labels) == size
+            assert [text[0] for text in split.inputs] == [task.classes[n] for n in split.labels]
+    with pytest.raises(UserError, match="one of 1, 2, 3, 6"):
+        whole.split_by_class(4)

@@ -6,6 +6,7 @@ from PIL import Image
 
 from lljax.data import tasks
 from lljax.errors import UserError
+from lljax.fingerprint import describe
 
 UNSHARED = ["Decomp", "AAC", "DISCONN8", "RocBSO", "PDTB2L1"]
 UNLABELLED = 6  # In the sample of MNLI.
@@ -46,6 +47,68 @@ def test_split_mnist_has_each_digits_images(shared_data):
         expected = stored["x_test"][stored["y_test"] == int(task.classes[1])]
         np.testing.assert_array_equal(task.test.inputs[task.test.labels == 1, ..., 0], expected)
         assert (len(task.train.labels), len(task.dev.labels)) == (720, 80)
+
+
+@pytest.fixture
+def arrays(tmp_path):
+    """A folder of image sets in which each pixel is its image's label."""
+    for stem in ("mnist", "fashion_mnist", "cifar10", "cifar100", "svhn", "notmnist"):
+        y = np.tile(np.arange(100 if stem == "cifar100" else 10, dtype=np.uint8), 10)
+        x = y.reshape(-1, 1, 1)
+        np.savez(tmp_path / f"{stem}.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    return str(tmp_path)
+
+
+@pytest.mark.parametrize("order", [0, 2])
+@pytest.mark.parametrize(
+    ("images", "classes", "count"),
+    [
+        *[(name, 10, 2) for name in ("MNIST", "Fashion-MNIST", "SVHN", "notMNIST")],
+        *[("CIFAR-10", 10, count) for count in (1, 5, 10)],
+        *[("CIFAR-100", 100, count) for count in (1, 2, 10, 50)],
+    ],
+)
+def test_any_image_set_in_equal_tasks(arrays, images, classes, count, order):
+    found = tasks.SplitImages(arrays, order, images=images, tasks=count).load().tasks
+    groups = np.array([np.unique(task.test.inputs) for task in found])
+    assert groups.shape == (count, classes // count)
+    assert sorted(groups.flat) == list(range(classes))
+    assert (groups.ravel().tolist() == list(range(classes))) == (order == 0 or count == 1)
+    for task, group in zip(found, groups, strict=True):
+        assert len(task.name) < 30 and len(task.classes) == len(group)
+        for split, each in ((task.train, 9), (task.dev, 1), (task.test, 10)):
+            np.testing.assert_array_equal(group[split.labels], split.inputs.ravel())
+            assert np.bincount(split.labels).tolist() == [each] * len(group)
+
+
+def test_only_the_usual_splits_have_the_plain_names(arrays):
+    sources = {
+        tasks.SplitMnist(arrays): ("Split MNIST", "8-9"),
+        tasks.SplitMnist(arrays, tasks=5): ("Split MNIST", "8-9"),
+        tasks.SplitImages(arrays, images="MNIST"): ("Split MNIST", "8-9"),
+        tasks.SplitMnist(arrays, tasks=2): ("Split MNIST in 2 tasks", "5-6-7-8-9"),
+        tasks.SplitImages(arrays): ("Split CIFAR-10 in 5 tasks", "8-9"),
+        tasks.SplitCifar(arrays): ("Split CIFAR-50", "40-41-42-43-44-45-46-47-48-49"),
+        tasks.SplitCifar(arrays, tasks=25): ("Split CIFAR-50 in 25 tasks", "48-49"),
+        tasks.SplitCifar(arrays, classes=100): ("Split CIFAR-100", "95-96-97-98-99"),
+        tasks.SplitCifar(arrays, classes=100, tasks=2): ("Split CIFAR-100 in 2 tasks", "task2"),
+    }
+    for source, expected in sources.items():
+        assert ((found := source.load()).name, names(found)[-1]) == expected
+    assert "tasks" not in {*describe(tasks.SplitMnist()), *describe(tasks.SplitCifar())}
+
+
+@pytest.mark.parametrize("count", [0, -2, 3, 20, 2.5, "5"])
+def test_a_number_of_tasks_that_does_not_divide_the_classes(count):
+    with pytest.raises(UserError, match=r"10 classes of CIFAR-10 .* one of 1, 2, 5, 10\.$"):
+        tasks.SplitImages(tasks=count).load()
+    with pytest.raises(UserError, match=r"one of 1, 2, 5, 10, 25, 50\.$"):
+        tasks.SplitCifar(tasks=count).load()
+
+
+def test_an_unknown_image_set_is_refused():
+    with pytest.raises(UserError, match="Choose from MNIST, Fashion-MNIST, CIFAR-10"):
+        tasks.SplitImages(images="cifar")
 
 
 def test_one_error_names_every_missing_set(tmp_path):

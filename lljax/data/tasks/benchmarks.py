@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
-
-import numpy as np
 
 from lljax.data.tasks.image_sets import IMAGE_SETS
 from lljax.data.tasks.public import PublicSet, Splits
-from lljax.data.tasks.task import Benchmark, Examples, Task, in_order
+from lljax.data.tasks.task import Benchmark, Task, class_groups, in_order, split_title
 from lljax.data.tasks.text_sets import TEXT_SETS
 from lljax.errors import UserError, require, require_choice, require_positive
 
-_MOST_HELD_OUT = 0.15  # Of the training rows, for a dev or test split that a set lacks.
+# The largest share of the training rows that is held out for a dev or test split that a set lacks.
+_MOST_HELD_OUT = 0.15
+# A task with more classes than this is named by its position, and not by listing its labels.
+_MOST_LABELS_IN_NAME = 10
+# The number of tasks that a plain name such as "Split MNIST" stands for.
+_USUAL_TASKS = {"MNIST": 5, "Fashion-MNIST": 5, "CIFAR-50": 5, "CIFAR-100": 20}
 
 
 class Plan(NamedTuple):
-    """A task's most examples in each split, where None is all, and its metric."""
+    """The largest size of each of a task's splits, where None means no limit, and its metric."""
 
     train: int | None = None
     dev: int | None = None
@@ -84,15 +87,17 @@ _FIFTEEN_NLP_ORDERS = [
 
 @dataclass(frozen=True)
 class _Public:
-    """What the benchmarks of public data share.
+    """The settings that all benchmarks of public data share.
 
     Attributes:
-        data_dir: Where the sets' files are. TFDS's copies may be there or in its own folder.
-        order: 0 for the tasks as they are listed, and from 1 for the thesis's sequences.
-        download: Whether TFDS may fetch what is missing.
-        seed: Of which examples are sampled and held out.
-        train_size: The most training examples of a task, for a smaller run.
-        test_size: The most dev and test examples of a task.
+        data_dir: The folder with the data sets' files. TFDS's prepared copies are found there or
+            in TFDS's own folder.
+        order: 0 keeps the tasks as they are listed. Numbers from 1 choose other fixed orders,
+            which are the thesis's where it lists them.
+        download: Whether TFDS may download a data set that is missing.
+        seed: The random seed that chooses which examples are sampled and held out.
+        train_size: The largest number of training examples in a task. None sets no limit.
+        test_size: The largest number of dev examples in a task, and of test examples.
     """
 
     data_dir: str | None = None
@@ -101,12 +106,15 @@ class _Public:
     seed: int = 0
     train_size: int | None = None
     test_size: int | None = None
-    planned_shape: ClassVar[tuple[int, ...]] = ()  # Of one input, for `lljax.compile`. Text has ().
+    # The shape of one input, which is () for text. `lljax.compile` needs it without the data.
+    planned_shape: ClassVar[tuple[int, ...]] = ()
 
     def __post_init__(self) -> None:
         require_positive(self, "train_size", "test_size")
 
     def _task(self, name: str, classes: Sequence[str], splits: Splits, plan: Plan) -> Task:
+        """Cuts a set's splits to the planned sizes, and holds out any split that it lacks."""
+        # Row numbers are sampled in place of inputs, and those that remain become the task's ids.
         train, held = splits["train"].numbered(), {}
         most = int(len(train.labels) * _MOST_HELD_OUT)
         for split, size in (("test", plan.test), ("dev", plan.dev)):
@@ -128,7 +136,7 @@ class _Public:
         plans: Mapping[str, Plan],
         names: Sequence[str],
     ) -> Benchmark:
-        """A task for each set. One error names all that are missing."""
+        """Makes a task of each named set. If several are missing, one error names them all."""
         skipped, tasks, errors = Counter[str](), [], []
         for name in names:
             require(name in sets, f"There is no set {name!r}. Choose from {', '.join(sets)}.")
@@ -141,6 +149,7 @@ class _Public:
         return Benchmark(title, tasks, self.order, +skipped)
 
     def _sequence(self, listed: Sequence[str], orders: Sequence[str]) -> Sequence[str]:
+        """Returns the names of the tasks in the thesis's order of that number."""
         require(
             0 <= self.order <= len(orders),
             f"ORDER is {self.order}. The thesis's are 1 to {len(orders)}, and 0 is its table's.",
@@ -154,74 +163,144 @@ class _Public:
         groups: Sequence[Sequence[int]],
         plan: Callable[[int], Plan],
     ) -> Benchmark:
-        """A task for each group of one set's classes. `plan` is given its training size."""
+        """Makes a task of each sorted group of labels. `plan` takes a task's training size."""
         skipped, tasks = Counter[str](), []
         whole = source.load(self.data_dir, self.download, skipped)
-        for group in map(sorted, groups):
-            splits = {split: _of_classes(examples, group) for split, examples in whole.items()}
-            name, classes = "-".join(map(str, group)), [source.classes[label] for label in group]
+        for number, group in enumerate(groups, 1):
+            splits = {split: examples.of_classes(group) for split, examples in whole.items()}
+            is_short = len(group) <= _MOST_LABELS_IN_NAME
+            name = "-".join(map(str, group)) if is_short else f"task{number}"
+            classes = [source.classes[label] for label in group]
             tasks.append(self._task(name, classes, splits, plan(len(splits["train"].labels))))
         return Benchmark(title, tasks, self.order, +skipped)
 
-    def _groups(self, classes: int, size: int) -> list[list[int]]:
-        drawn = [int(label) for label in in_order([*map(str, range(classes))], self.order)]
-        return [drawn[start : start + size] for start in range(0, classes, size)]
+    def _split_images(
+        self, name: str, source: PublicSet, classes: int, tasks: int | None, dev_share: float
+    ) -> Benchmark:
+        """Splits the first `classes` classes of a set into equal tasks. None is the usual count."""
+        if tasks is None:
+            tasks = _USUAL_TASKS.get(name, 5)
+        groups = class_groups(name, classes, tasks, self.order)
+        title = f"Split {name}" if tasks == _USUAL_TASKS.get(name) else split_title(name, tasks)
+        return self._of_groups(title, source, groups, _holding_out(dev_share))
 
 
 @dataclass(frozen=True)
 class SplitMnist(_Public):
-    """Five tasks of two digits. Each order from 1 pairs them anew; the thesis has 25.
+    """MNIST split into tasks by digit, by default five tasks of two digits.
+
+    Each `order` from 1 groups the digits differently. The thesis uses 25 orders.
 
     Attributes:
-        dev_share: The share of the training examples that is held out, up to 0.15.
-        images: "MNIST", or "Fashion-MNIST" in its place.
+        dev_share: The share of the training examples that is held out as dev data, up to 0.15.
+        images: The data set to split, which is "MNIST" or "Fashion-MNIST".
+        tasks: The number of tasks, which is 1, 2, 5 or 10. None means 5.
 
     Example:
+        >>> import numpy as np
         >>> from lljax.data.tasks import SplitMnist
-        >>> source = SplitMnist("data", order=1)
+        >>> x, y = np.zeros((10, 28, 28), np.uint8), np.arange(10)  # In place of the real images.
+        >>> np.savez("mnist.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+        >>> [task.name for task in SplitMnist(".").load().tasks]
+        ['0-1', '2-3', '4-5', '6-7', '8-9']
     """
 
     dev_share: float = 0.1
     images: str = "MNIST"
+    tasks: int | None = field(default=None, metadata={"earlier": None})
     planned_shape = (28, 28, 1)
 
     def load(self) -> Benchmark:
         require_choice(self, "images", "MNIST", "Fashion-MNIST")
-        groups, plan = self._groups(10, 2), _holding_out(self.dev_share)
-        return self._of_groups(f"Split {self.images}", IMAGE_SETS[self.images], groups, plan)
+        source = IMAGE_SETS[self.images]
+        return self._split_images(self.images, source, 10, self.tasks, self.dev_share)
 
 
 @dataclass(frozen=True)
 class SplitCifar(_Public):
-    """CIFAR-100's first 50 classes in five tasks, or all in twenty. Each order groups them anew.
+    """CIFAR-100, or its first 50 classes, split into tasks by class.
+
+    Each `order` from 1 groups the classes differently. For CIFAR-10, use `SplitImages`.
 
     Attributes:
-        classes: 50 or 100.
-        dev_share: The share of the training examples that is held out, up to 0.15.
+        classes: The number of CIFAR-100's classes to use, which is 50 or 100.
+        dev_share: The share of the training examples that is held out as dev data, up to 0.15.
+        tasks: The number of tasks, which must divide `classes`. None means the thesis's split,
+            which is 5 tasks for 50 classes and 20 tasks for 100.
 
     Example:
+        >>> import numpy as np
         >>> from lljax.data.tasks import SplitCifar
-        >>> source = SplitCifar(classes=100, download=True)
+        >>> x, y = np.zeros((100, 32, 32, 3), np.uint8), np.arange(100)  # In place of the images.
+        >>> np.savez("cifar100.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+        >>> SplitCifar(".", classes=100, tasks=10).load().name
+        'Split CIFAR-100 in 10 tasks'
     """
 
     classes: int = 50
     dev_share: float = 0.0
+    tasks: int | None = field(default=None, metadata={"earlier": None})
     planned_shape = (32, 32, 3)
 
     def load(self) -> Benchmark:
-        require(self.classes in (50, 100), f"SplitCifar.classes is 50 or 100, not {self.classes}.")
-        groups = self._groups(self.classes, 10 if self.classes == 50 else 5)
-        title, plan = f"Split CIFAR-{self.classes}", _holding_out(self.dev_share)
-        return self._of_groups(title, IMAGE_SETS["CIFAR-100"], groups, plan)
+        require(
+            self.classes in (50, 100),
+            f"SplitCifar.classes is 50 or 100, not {self.classes}. For CIFAR-10, use SplitImages.",
+        )
+        name, source = f"CIFAR-{self.classes}", IMAGE_SETS["CIFAR-100"]
+        return self._split_images(name, source, self.classes, self.tasks, self.dev_share)
+
+
+@dataclass(frozen=True)
+class SplitImages(_Public):
+    """Any of the public image sets, split into tasks that have equal numbers of classes.
+
+    Each `order` from 1 groups the classes differently.
+
+    Attributes:
+        images: The data set to split, which is "MNIST", "Fashion-MNIST", "CIFAR-10", "CIFAR-100",
+            "SVHN" or "notMNIST".
+        tasks: The number of tasks, which must divide the number of classes.
+        dev_share: The share of the training examples that is held out as dev data, up to 0.15.
+
+    Example:
+        >>> import numpy as np
+        >>> from lljax.data.tasks import SplitImages
+        >>> x, y = np.zeros((10, 32, 32, 3), np.uint8), np.arange(10)  # In place of the images.
+        >>> np.savez("cifar10.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+        >>> SplitImages(".", images="CIFAR-10", tasks=2).load().tasks[1].classes
+        ('dog', 'frog', 'horse', 'ship', 'truck')
+    """
+
+    images: str = "CIFAR-10"
+    tasks: int = 5
+    dev_share: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice(self, "images", *IMAGE_SETS)
+
+    @property
+    def planned_shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (28, 28, 1) if "MNIST" in self.images else (32, 32, 3)
+
+    def load(self) -> Benchmark:
+        source = IMAGE_SETS[self.images]
+        classes = len(source.classes)
+        return self._split_images(self.images, source, classes, self.tasks, self.dev_share)
 
 
 @dataclass(frozen=True)
 class SplitYahoo(_Public):
-    """Five tasks of two neighbouring topics of Yahoo! Answers.
+    """Yahoo! Answers split into five tasks, each with two neighbouring topics.
+
+    Each `order` from 1 shuffles the tasks, and keeps the pairs of topics.
 
     Example:
         >>> from lljax.data.tasks import SplitYahoo
         >>> source = SplitYahoo("data", train_size=2000)
+        >>> [task.name for task in source.load().tasks]  # doctest: +SKIP
+        ['0-1', '2-3', '4-5', '6-7', '8-9']
     """
 
     def load(self) -> Benchmark:
@@ -232,11 +311,13 @@ class SplitYahoo(_Public):
 
 @dataclass(frozen=True)
 class FiveDatasetCv(_Public):
-    """The five image sets of Table 2.2.
+    """The thesis's 5-dataset-CV (Table 2.2): MNIST, notMNIST, Fashion-MNIST, CIFAR-10 and SVHN.
 
     Example:
         >>> from lljax.data.tasks import FiveDatasetCv
         >>> source = FiveDatasetCv("data", order=1, download=True)
+        >>> [task.name for task in source.load().tasks]  # doctest: +SKIP
+        ['SVHN', 'notMNIST', 'Fashion-MNIST', 'CIFAR-10', 'MNIST']
     """
 
     planned_shape = (32, 32, 3)
@@ -248,11 +329,15 @@ class FiveDatasetCv(_Public):
 
 @dataclass(frozen=True)
 class FiveDatasetNlp(_Public):
-    """AG News, Yelp, Amazon, DBPedia and Yahoo! Answers. The two of reviews share their classes.
+    """The thesis's 5-dataset-NLP: AG News, Yelp, Amazon, DBPedia and Yahoo! Answers.
+
+    Yelp and Amazon share their classes, which are the numbers of stars.
 
     Example:
         >>> from lljax.data.tasks import FiveDatasetNlp
         >>> source = FiveDatasetNlp("data", order=2, test_size=500)
+        >>> [task.name for task in source.load().tasks]  # doctest: +SKIP
+        ['DBPedia', 'YahooQA', 'AGNews', 'Amazon', 'Yelp']
     """
 
     def load(self) -> Benchmark:
@@ -262,14 +347,16 @@ class FiveDatasetNlp(_Public):
 
 @dataclass(frozen=True)
 class FifteenDatasetNlp(_Public):
-    """The fifteen text tasks of Table 2.1.
+    """The thesis's 15-dataset-NLP, which is the fifteen text tasks of Table 2.1.
 
     Attributes:
-        without: Tasks to leave out, such as the two that need a licence.
+        without: The names of tasks to leave out, such as the two that need a licence.
 
     Example:
         >>> from lljax.data.tasks import FifteenDatasetNlp
         >>> source = FifteenDatasetNlp("data", without=["DISCONN8", "PDTB2L1"])
+        >>> len(source.load().tasks)  # doctest: +SKIP
+        13
     """
 
     without: Sequence[str] = ()
@@ -278,22 +365,30 @@ class FifteenDatasetNlp(_Public):
         for name in self.without:
             require(name in _TABLE_2_1, f"{name!r} is not one of {', '.join(_TABLE_2_1)}.")
         names = self._sequence([*_TABLE_2_1], _FIFTEEN_NLP_ORDERS)
-        title = " without ".join(filter(None, ["15-dataset-NLP", ", ".join(sorted(self.without))]))
-        return self._of_sets(
-            title, TEXT_SETS, _TABLE_2_1, [n for n in names if n not in self.without]
-        )
+        kept = [name for name in names if name not in self.without]
+        title = "15-dataset-NLP"
+        if self.without:
+            title += f" without {', '.join(sorted(self.without))}"
+        return self._of_sets(title, TEXT_SETS, _TABLE_2_1, kept)
 
 
 @dataclass(frozen=True)
 class ImageSets(_Public):
-    """A task for each of the named image sets. Each order from 1 is a fixed shuffle.
+    """A sequence of public image sets, with one task for each set.
+
+    Each `order` from 1 is a fixed shuffle of the sets.
 
     Attributes:
-        names: Of MNIST, Fashion-MNIST, CIFAR-10, CIFAR-100, SVHN and notMNIST.
+        names: The sets to use, from MNIST, Fashion-MNIST, CIFAR-10, CIFAR-100, SVHN and notMNIST.
 
     Example:
+        >>> import numpy as np
         >>> from lljax.data.tasks import ImageSets
-        >>> source = ImageSets(names=["MNIST", "Fashion-MNIST"], download=True)
+        >>> x, y = np.zeros((10, 28, 28), np.uint8), np.arange(10)  # In place of the real images.
+        >>> for file in ("mnist.npz", "fashion_mnist.npz"):
+        ...     np.savez(file, x_train=x, y_train=y, x_test=x, y_test=y)
+        >>> ImageSets(".", names=["MNIST", "Fashion-MNIST"]).load().name
+        'MNIST + Fashion-MNIST'
     """
 
     names: Sequence[str] = ("MNIST", "SVHN")
@@ -306,14 +401,21 @@ class ImageSets(_Public):
 
 @dataclass(frozen=True)
 class TextSets(_Public):
-    """A task for each of the named text sets. Each order from 1 is a fixed shuffle.
+    r"""A sequence of public text sets, with one task for each set.
+
+    Each `order` from 1 is a fixed shuffle of the sets.
 
     Attributes:
-        names: Of the tasks of `FiveDatasetNlp` and `FifteenDatasetNlp`.
+        names: The sets to use, from the tasks of `FiveDatasetNlp` and `FifteenDatasetNlp`.
 
     Example:
+        >>> from pathlib import Path
         >>> from lljax.data.tasks import TextSets
-        >>> source = TextSets(names=["AGNews", "SST-2"], download=True)
+        >>> Path("sst2").mkdir()  # This stands in for GLUE's folder.
+        >>> for file in ("train.tsv", "dev.tsv"):
+        ...     _ = Path("sst2", file).write_text("sentence\tlabel\ndull\t0\nsuperb\t1\n")
+        >>> TextSets(".", names=["SST-2"]).load().tasks[0].classes
+        ('sst-2 0', 'sst-2 1')
     """
 
     names: Sequence[str] = ("AGNews", "Yelp")
@@ -326,8 +428,3 @@ class TextSets(_Public):
 def _holding_out(share: float) -> Callable[[int], Plan]:
     require(0 <= share <= _MOST_HELD_OUT, f"dev_share is from 0 to {_MOST_HELD_OUT}, not {share}.")
     return lambda rows: Plan(dev=int(rows * share))
-
-
-def _of_classes(examples: Examples, group: Sequence[int]) -> Examples:
-    inputs, labels = examples.take(np.isin(examples.labels, group))
-    return Examples(inputs, np.searchsorted(group, labels).astype(np.int32))

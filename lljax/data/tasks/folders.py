@@ -16,9 +16,17 @@ _SPLITS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "t
 def find_splits(
     data_dir: str | None, names: Sequence[str] | None, setting: str, learnt: Collection[str] = ()
 ) -> dict[str, dict[str, Path]]:
-    """The file or folder of each split of the tasks that `setting` `names`, or else of all.
+    """Finds the file or folder of each split of each task.
 
-    One that has been `learnt` is left out if its training data is gone.
+    Args:
+        data_dir: The folder that has a folder for each task.
+        names: The tasks to find. None finds all of them.
+        setting: The name of the setting that gave `names`, for error messages.
+        learnt: The tasks that a run has already trained on. Such a task is left out, with no
+            error, if its training data is gone.
+
+    Returns:
+        For each task's name, the path of each split that it has.
     """
     require(data_dir, "Set DATA_DIR to a folder that has a folder for each task.")
     require(not isinstance(names, str), f"{setting} is a list of names, even of one.")
@@ -30,12 +38,13 @@ def find_splits(
         f"{root} has no folders of tasks. Use DATA_DIR/TASK/train.csv.",
     )
     require(len(set(listed)) == len(listed), f"{setting} names a task twice.")
-    gone = [n for n in learnt if not ((root / n).is_dir() and _holds(_find(root / n, "train")))]
+    gone = [name for name in learnt if not _has_training_data(root / name)]
     return {name: _splits(root / name, setting) for name in listed if name not in gone}
 
 
-def _holds(split: Path | None) -> bool:
-    return bool(split and (split.is_file() or files_in(split)))
+def _has_training_data(folder: Path) -> bool:
+    train = _find(folder, "train") if folder.is_dir() else None
+    return bool(train and (train.is_file() or files_in(train)))
 
 
 def _splits(folder: Path, setting: str) -> dict[str, Path]:

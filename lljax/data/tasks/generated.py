@@ -11,14 +11,14 @@ from lljax.errors import require_choice, require_positive
 
 @dataclass(frozen=True)
 class GeneratedTasks:
-    """Each class is a pattern, and its examples are noisy copies.
+    """Made-up tasks, in which each class is a random pattern and its examples are noisy copies.
 
     Attributes:
-        kind: "images" or "text".
-        tasks: How many.
-        classes: In each task.
-        examples: Of each class for training. Half as many are for testing.
-        order: 0 for the tasks in order, or another number for a fixed shuffle.
+        kind: The kind of input, which is "images" or "text".
+        tasks: The number of tasks.
+        classes: The number of classes in each task.
+        examples: The number of training examples of each class. There are half as many for testing.
+        order: 0 keeps the tasks in order, and any other number is a fixed shuffle.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
@@ -57,5 +57,7 @@ class GeneratedTasks:
 
 
 def generated_order(names: list[str], order: int) -> list[str]:
-    """Orders go round, so that a dry run can stand in for a benchmark that has more."""
-    return in_order(names, (order - 1) % order_count(len(names)) + 1 if order > 0 else order)
+    """Orders names as `in_order` does, but wraps around, so that a dry run takes any order."""
+    if order > 0:
+        order = (order - 1) % order_count(len(names)) + 1
+    return in_order(names, order)

@@ -36,7 +36,7 @@ def _read_arrays(stem: str, root: epath.Path, skipped: Counter[str]) -> Splits |
 def _read_not_mnist(root: epath.Path, skipped: Counter[str]) -> Splits | None:
     if not (folder := Path(root / "notMNIST_small")).is_dir():
         return _read_arrays("notmnist", root, skipped)
-    # The published archive holds a few files that are not whole.
+    # The published archive holds a few files that are damaged.
     found, letters = images.read_folders(folder, 28, skipped, skip_unreadable=True)
     labels = [_LETTERS.find(letter.lower()) for letter in letters]
     return {"train": examples_of(found[..., :1], labels, folder)}

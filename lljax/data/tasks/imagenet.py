@@ -19,26 +19,28 @@ from lljax.store import buckets
 
 _DATASET = tfds_copy.Dataset("imagenet2012", ["imagenet2012/5.1.0"])
 _FEATURES = dict.fromkeys(["image", "label", "file_name"], True)
-_CHUNK = 256  # Images resized at once.
+_CHUNK = 256  # The number of images that are resized at once.
 
 
 @dataclass(frozen=True)
 class ImageNet:
-    """One task, whose test data is the validation split, and whose ids are the files' names.
+    """ImageNet-1k as a single task, whose test data is the validation split.
 
-    TFDS's copy is streamed once into a local cache of central squares. Batches are decoded from
-    there, in any order.
+    TFDS's copy is read once, and the central square of each image is stored in a local cache.
+    Batches are decoded from that cache, in any order. An example's id is its file's name.
 
     Attributes:
-        data_dir: TFDS's folder, if it is not the default one.
-        image_size: The side of those squares.
-        dev_share: Of the training images, which are held out.
-        seed: Of that choice.
-        cache_dir: A local folder for the squares. None is $XDG_CACHE_HOME/lljax/data.
+        data_dir: The folder of TFDS's data sets. None uses TFDS's default folder.
+        image_size: The side of the cached squares, in pixels.
+        dev_share: The share of the training images that is held out as dev data.
+        seed: The random seed that chooses the held-out images.
+        cache_dir: A local folder for the cache. None uses $XDG_CACHE_HOME/lljax/data.
 
     Example:
         >>> from lljax.data.tasks import ImageNet
         >>> source = ImageNet("tensorflow_datasets", image_size=64, dev_share=0.01)
+        >>> len(source.load().tasks[0].classes)  # doctest: +SKIP
+        1000
     """
 
     data_dir: str | None = None
@@ -77,7 +79,7 @@ class ImageNet:
         return Benchmark("ImageNet", [Task("ImageNet", classes, *splits, ids=names[train])])
 
     def _store(self, copy: tfds_copy.Copy, stem: Path) -> str:
-        """Returns a digest of the images."""
+        """Writes the split that `stem` names to the cache, and returns a digest of its images."""
         records = copy.records(stem.name, _FEATURES, 1)
         rows = (row.fields for row in tqdm(records, stem.name, unit="image", disable=None))
         labels, names, content = [], [], hashlib.sha256()

@@ -1,4 +1,4 @@
-"""Image files, and arrays of images brought to one shape."""
+"""Finds and reads image files, and brings them to one shape."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from lljax.data.formats.listing import files_in, folders_in
 from lljax.data.tasks import pixels
 from lljax.errors import UserError, require
 
-# Those that Pillow cannot read are listed too, so that they are not passed over.
+# Formats that Pillow cannot read are listed too, so that they give an error and are not skipped.
 _SUFFIXES = re.compile(
     r"\.(a?png|avif|bmp|cr[23]|dcm|dng|gif|hei[cf]|jfif|jp2|jpe|jpe?g|jxl|nef|p[bgnp]m|tiff?|webp)"
 )
@@ -20,7 +20,7 @@ _SUFFIXES = re.compile(
 def read_folders(
     folder: Path, side: int, skipped: Counter[str], skip_unreadable: bool = False
 ) -> tuple[np.ndarray, list[str]]:
-    """The images in a folder for each class, as [n, side, side, 3], and each one's class."""
+    """Reads a folder for each class. Returns the images, [n, side, side, 3], and their classes."""
     images, labels = list[np.ndarray](), list[str]()
     for file, label in zip(*labelled_files(folder, skipped), strict=True):
         try:
@@ -35,7 +35,7 @@ def read_folders(
 
 
 def labelled_files(folder: Path, skipped: Counter[str]) -> tuple[list[Path], list[str]]:
-    """The image files in a folder for each class, and each one's class."""
+    """Lists the image files in a folder for each class. Returns the files and their classes."""
     found = {of_class.name: image_files(of_class, skipped) for of_class in folders_in(folder)}
     require(
         any(found.values()), f"{folder} has no images. Give it a folder of them for each class."
@@ -58,7 +58,9 @@ def image_files(folder: Path, skipped: Counter[str] | None = None) -> list[Path]
 
 def read_image(file: Path | Image.Image, side: int) -> np.ndarray:
     try:
-        return (pixels.as_seen if isinstance(file, Image.Image) else pixels.read)(file, side)  # type: ignore[arg-type]
+        if isinstance(file, Image.Image):
+            return pixels.as_seen(file, side)
+        return pixels.read(file, side)
     except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
         name = "" if isinstance(file, Image.Image) else f" {file}"
         raise UserError(

@@ -9,13 +9,14 @@ from etils import epath
 
 from lljax.data import formats
 
-_NO_VALUE = re.compile(r"|NaN|\\N|#N/A|#[A-Z/0]+[!?]")  # As spreadsheets and databases write it.
+# The ways in which spreadsheets and databases write a missing value or an error.
+_NO_VALUE = re.compile(r"|NaN|\\N|#N/A|#[A-Z/0]+[!?]")
 
 
 def read_texts(
     path: epath.PathLike, columns: Sequence[str], label_column: str, skipped: Counter[str]
 ) -> tuple[list[Any], list[str], list[str]]:
-    """Each row's text or pair of texts, its label, and its id or line."""
+    """Reads a table. Returns the texts or pairs of texts, the labels, and each id or line."""
     texts, labels, ids = [], [], []
     for row in formats.read_rows(epath.Path(path), [*columns, label_column]):
         cells = [row.text(row.named(column)) for column in columns]

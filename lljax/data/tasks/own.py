@@ -18,21 +18,21 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class OwnTasks:
-    r"""Reads DATA_DIR/TASK/train and, where they exist, test and dev.
+    r"""Your own tasks, read from DATA_DIR/TASK/train and, where they exist, test and dev.
 
-    Each is a table or JSON Lines, or a folder with a folder of images for each class.
+    Each split is a table, a JSON Lines file, or a folder with a folder of images for each class.
 
     Attributes:
-        data_dir: The folder of tasks.
-        name: The one task to read, in place of `names`.
-        names: Those to read, in order. None takes all, sorted by name.
-        order: 0 keeps that order, and each other number is a fixed shuffle.
-        text_column: The text's column.
-        pair_column: A second text's column, for pairs.
-        label_column: The label's column.
-        image_size: The side to which images are resized as they are read.
-        dev_share: The share of the training examples that is held out, where there is no dev split.
-        seed: Of that choice.
+        data_dir: The folder that has a folder for each task.
+        name: The name of a single task to read. It takes the place of `names`.
+        names: The names of the tasks to read, in order. None reads all, sorted by name.
+        order: 0 keeps the tasks in order, and any other number is a fixed shuffle.
+        text_column: The column that holds the text.
+        pair_column: The column that holds the second text, if the inputs are pairs.
+        label_column: The column that holds the label.
+        image_size: The side in pixels to which images are resized as they are read.
+        dev_share: The share of the training examples that is held out if a task has no dev split.
+        seed: The random seed that chooses the held-out examples.
 
     Example:
         >>> from pathlib import Path
@@ -62,7 +62,14 @@ class OwnTasks:
         return self.load_after(())
 
     def load_after(self, learnt: Collection[str]) -> Benchmark:
-        """For a run that has `learnt` some tasks, whose files may be gone."""
+        """Loads the tasks for a run that goes on, whose old tasks' files may be gone.
+
+        Args:
+            learnt: The names of the tasks that the run has already trained on.
+
+        Returns:
+            The benchmark, without any of those tasks whose training data is gone.
+        """
         skipped, tasks = Counter[str](), []
         folders = find_splits(
             self.data_dir,
@@ -86,7 +93,7 @@ class OwnTasks:
             yield self, "names", "name is set in its place"
 
     def _read(self, path: Path, skipped: Counter[str]) -> Any:
-        """The inputs, their labels, and each one's file, id or line."""
+        """Reads one split. Returns the inputs, the labels, and each example's file, id or line."""
         if path.is_dir():
             files, _ = images.labelled_files(path, Counter())
             names = [

@@ -1,4 +1,4 @@
-"""An image as a model is shown it. An exported classifier holds a copy of this file."""
+"""Prepares an image for a model. An exported classifier holds a copy of this file."""
 
 import io
 import struct
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-# What makes an image upright, for each of EXIF's orientations.
+# The transposition that makes an image upright, for each EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,7 +46,7 @@ def open_image(file: Any, formats: tuple[str, ...] | None = None) -> Image.Image
 
 
 def as_seen(stored: Image.Image, side: int) -> np.ndarray:
-    """Upright and on white, as uint8 [side, side, 3]."""
+    """Returns the image upright, on a white background and resized, as uint8 [side, side, 3]."""
     image = _upright(stored)
     # Pillow's conversion would clip deep images at 255.
     if image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM"):
@@ -59,7 +59,7 @@ def as_seen(stored: Image.Image, side: int) -> np.ndarray:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also writes the other tags back, and fails on a mistyped one."""
+    """Applies the EXIF orientation. Pillow's `exif_transpose` fails on any mistyped tag."""
     image.load()  # A TIFF is turned here, and loses its orientation.
     try:
         turn = _TURNS.get(int(image.getexif().get(ExifTags.Base.Orientation, 1)))

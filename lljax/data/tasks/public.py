@@ -19,7 +19,14 @@ Splits = dict[str, Examples]
 
 @dataclass(frozen=True)
 class Tfds:
-    """Where TFDS keeps a set, the features that are its input, and its names for our splits."""
+    """Where and how TFDS stores a data set.
+
+    Attributes:
+        path: The set's name and version, such as "mnist/3.0.1".
+        features: The features that make up an input.
+        splits: TFDS's name for each of our splits.
+        is_pair: Whether the features are a pair of texts. Otherwise several are joined by spaces.
+    """
 
     path: str
     features: Sequence[str]
@@ -37,24 +44,30 @@ class Tfds:
         return {ours: self._split(copy, theirs) for ours, theirs in self.splits.items()}
 
     def _split(self, copy: tfds_copy.Copy, split: str) -> Examples:
-        inputs, labels = [], []
+        inputs: list[Any] = []
+        labels = []
         for row in copy.records(split, dict.fromkeys([*self.features, "label"], True), 1):
             values = [row.fields[feature] for feature in self.features]
-            joins = len(values) > 1 and not self.is_pair
-            inputs.append(" ".join(values) if joins else values if self.is_pair else values[0])
+            if self.is_pair:
+                inputs.append(values)
+            else:
+                inputs.append(" ".join(values) if len(values) > 1 else values[0])
             labels.append(row.fields["label"])
         return examples_of(inputs, labels, copy.folder / split)
 
 
 @dataclass(frozen=True)
 class PublicSet:
-    """A data set that a benchmark is made of.
+    """A data set that benchmarks are made from.
 
     Attributes:
-        name: As the thesis has it.
-        classes: Their names, in the order of the labels. Equal names in two sets are one class.
-        read: Reads its files under DATA_DIR, counting what it leaves out. None if there are none.
-        files: Which those are and where to get them, for the error.
+        name: The set's name, as the thesis spells it.
+        classes: The names of the classes, in the order of the labels. Classes of two sets that have
+            the same name are one class.
+        read: A function that reads the set's files under DATA_DIR, and counts what it leaves out.
+            It returns None if the files are not there.
+        files: A description of those files and of where to get them, for the error message.
+        tfds: Where TFDS stores the set, if TFDS has it.
     """
 
     name: str

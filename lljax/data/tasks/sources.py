@@ -14,6 +14,7 @@ _KINDS: dict[str, Any] = {n: getattr(tasks, n) for n in tasks.__all__ if n not i
 
 
 def to_json(source: Any) -> dict[str, Any] | None:
+    """Describes a packaged source of tasks as JSON data. Any other source gives None."""
     if type(source) not in _KINDS.values():
         return None
     settings = json.loads(json.dumps(dataclasses.asdict(source), default=plain))
@@ -23,7 +24,7 @@ def to_json(source: Any) -> dict[str, Any] | None:
 
 
 def from_json(stored: dict[str, Any], data_dir: str | None = None) -> Any:
-    """It downloads nothing, whatever the run did."""
+    """Rebuilds a source from `to_json`. It never downloads, even if the run did."""
     require(stored["kind"] in _KINDS, f"{stored['kind']} is not a source of tasks that lljax has.")
     changes = {"download": False} | ({"data_dir": data_dir} if data_dir else {})
     settings = {name: changes.get(name, value) for name, value in stored["settings"].items()}

@@ -15,7 +15,7 @@ from lljax.data.downloads.stored import Rows, writing
 
 
 def square_jpeg(image: np.ndarray, side: int) -> bytes:
-    """The largest central square of an RGB image, at this side."""
+    """Crops an RGB image to its central square, resizes it to `side`, and encodes it as JPEG."""
     output = io.BytesIO()
     ImageOps.fit(Image.fromarray(image), (side, side)).save(output, "JPEG", quality=95)
     return output.getvalue()
@@ -28,10 +28,12 @@ def writing_images(stem: Path) -> AbstractContextManager[Callable[[bytes], None]
 
 @dataclass(frozen=True, eq=False)
 class StoredImages:
-    """Stands for a uint8 array [..., side, side, 3]. Only `np.asarray` reads the images.
+    """A lazy uint8 array [..., side, side, 3], whose images are decoded only by `np.asarray`.
 
     Attributes:
-        places: Of each image in the file. Indexing chooses among them.
+        file: The file of JPEG images.
+        places: The position in the file of each image. Indexing selects among these.
+        side: The height and width of an image, in pixels.
         content: A digest of the file.
     """
 

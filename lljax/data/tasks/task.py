@@ -7,8 +7,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Real
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -25,12 +25,13 @@ _MOST_ORDERS = 1000
 
 
 class Examples(NamedTuple):
-    """One split of a task.
+    """The inputs and labels of one split of a task.
 
     Attributes:
-        inputs: Text is an array of objects, [n] or [n, 2] for pairs. Images are uint8 [n, height,
-            width, 1 or 3], or `StoredImages` that stand for that. Vectors are float32 [n, size].
-        labels: The number of each one's class within its task.
+        inputs: Text is an array of strings with shape [n], or [n, 2] for pairs. Images are uint8
+            [n, height, width, 1 or 3], or `StoredImages` of that shape. Vectors are float32
+            [n, size].
+        labels: The class of each example, as an index into its task's `classes`.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
@@ -45,20 +46,43 @@ class Examples(NamedTuple):
         return Examples(self.inputs[rows], self.labels[rows])
 
     def numbered(self) -> "Examples":
-        """With each one's place in place of its input."""
+        """Returns these examples with each input replaced by its row number."""
         return Examples(np.arange(len(self.labels)), self.labels)
 
+    def of_classes(self, labels: Sequence[int]) -> "Examples":
+        """Selects the examples of some classes, and numbers those classes from 0.
+
+        Args:
+            labels: The labels to keep, in increasing order.
+
+        Returns:
+            The examples with those labels, in their original order.
+        """
+        kept = self.take(np.isin(self.labels, labels))
+        return Examples(kept.inputs, np.searchsorted(labels, kept.labels).astype(np.int32))
+
     def cut(self, count: int | None, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
-        """A sample of `count` with each class in proportion, and the rest. None takes all."""
+        """Draws a stratified sample, in which each class keeps its share of the examples.
+
+        Args:
+            count: The size of the sample. None takes all the examples.
+            seed: The random seed of the sample.
+            purpose: A word such as "dev". Samples with different purposes are independent.
+
+        Returns:
+            The sample and the remaining examples, each in the original order.
+        """
         size = len(self.labels)
         if count is None or count >= size:
             return self, self.take(slice(0))
         order = shuffled_positions(map(str, range(size)), seed, purpose)
-        shares = np.zeros(size)
+        # Each class's shuffled examples are spread evenly over (0, 1), so any number of the lowest
+        # values holds the classes in proportion.
+        quantiles = np.zeros(size)
         for label in np.unique(self.labels):
             rows = order[self.labels[order] == label]
-            shares[rows] = (np.arange(len(rows)) + 0.5) / len(rows)
-        chosen = shares.argsort(kind="stable").argsort() < count
+            quantiles[rows] = (np.arange(len(rows)) + 0.5) / len(rows)
+        chosen = quantiles.argsort(kind="stable").argsort() < count
         return self.take(chosen), self.take(~chosen)
 
     @property
@@ -75,15 +99,19 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Examples of named classes. Build one from your own arrays with `Task.of`.
+    """A classification task. Build one from your own arrays with `Task.of`.
 
     Attributes:
-        name: Of its stage. It must suit a folder.
-        classes: Their names, in the order of the labels.
-        train, dev, test: Its `Examples`. One with no `test` examples is not scored.
-        metric: "accuracy", "matthews", or "accuracy_and_f1" for the mean of those two.
-        ids: What tells each training example in its source, if that is not its place in `train`.
-        folded: Whether `classes` match those of other tasks however they are spelt.
+        name: The name of the task's stage, which must be usable as a folder's name.
+        classes: The names of the classes, in the order of the labels.
+        train: The training examples.
+        dev: The examples on which settings are chosen, which may be empty.
+        test: The test examples. A task with none is not scored.
+        metric: "accuracy", "matthews", or "accuracy_and_f1" for the mean of accuracy and F1.
+        ids: An identifier for each training example in its source, such as a file's name. With
+            None, examples are identified by their rows in `train`.
+        folded: Whether class names match those of other tasks regardless of letter case, spacing
+            and Unicode form.
 
     Example:
         >>> from lljax.data.tasks import Task
@@ -106,10 +134,11 @@ class Task:
         require(len(self.train.labels), f"The task {self.name} has no training examples.")
 
     def check_labels(self, learnt: Collection[str] | None = None) -> None:
-        """Refuses a class that is scored and never taught.
+        """Refuses a class that has test or dev examples but is never trained on.
 
         Args:
-            learnt: The `keys` of earlier tasks, or None if this one stands alone.
+            learnt: The `keys` of the earlier tasks' classes, or None if this task has outputs of
+                its own. In that case it must also have at least two classes.
         """
         trained = np.unique(self.train.labels).tolist()
         for split, examples in (("test", self.test), ("dev", self.dev)):
@@ -131,7 +160,7 @@ class Task:
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """For each class, what it has in common with the same class in another task."""
+        """The key of each class. Classes of different tasks with equal keys are one class."""
         return tuple(map(fold, self.classes)) if self.folded else self.classes
 
     @classmethod
@@ -145,17 +174,30 @@ class Task:
         seed: int = 0,
         ids: Sequence[Any] | None = None,
     ) -> "Task":
-        """A task from (inputs, labels) pairs. With no `dev`, that share of `train` is held out.
+        """Builds a task from inputs and labels.
 
         Inputs are strings, pairs of strings, uint8 images or rows of numbers. Labels are strings or
-        numbers. Those that differ only in letter case, or as 1 does from 1.0, are one class,
-        which has the commonest of their spellings. With no `test`, the dev data takes its place.
+        numbers. Labels that differ only in letter case, or as 1 does from 1.0, are one class, which
+        is named by the commonest of their spellings.
+
+        Args:
+            name: The name of the task, which must be usable as a folder's name.
+            train: The training data, as a pair of inputs and labels.
+            test: The test data, as a pair. With None, the dev data is used as the test data.
+            dev: The dev data, as a pair. With None, some of the training data is held out.
+            dev_share: The share of the training data that is held out if there is no `dev`.
+            seed: The random seed that chooses the held-out examples.
+            ids: An identifier for each training example. None uses the row numbers.
+
+        Returns:
+            The task, with its classes in the natural order of their names.
         """
         require(0 <= dev_share < 1, f"dev_share must be from 0 to below 1, not {dev_share}.")
         given = {"train": train} | {k: v for k, v in (("test", test), ("dev", dev)) if v}
         names = {
             split: class_names(labels, f"The task {name}") for split, (_, labels) in given.items()
         }
+        # Each class is named by its commonest spelling. In a tie, the folded spelling wins.
         counts = Counter(itertools.chain(*names.values()))
         keys = {label: fold(label) for label in counts}
         spellings: dict[str, str] = {}
@@ -174,16 +216,50 @@ class Task:
             f"The splits of the task {name} have inputs of different kinds or shapes.",
         )
         whole = splits["train"]
-        places = whole.numbered()
+        rows = whole.numbered()
         if not dev:
             # Rounding down in each class leaves it at least one training example.
             count = int((np.bincount(splits["train"].labels) * dev_share).astype(int).sum())
-            held, places = places.cut(count, seed, "dev")
-            splits["dev"], splits["train"] = whole.take(held.inputs), whole.take(places.inputs)
+            held, rows = rows.cut(count, seed, "dev")
+            splits["dev"], splits["train"] = whole.take(held.inputs), whole.take(rows.inputs)
         if not test:
             splits["test"], splits["dev"] = splits["dev"], whole.take(slice(0))
-        told = places.inputs if ids is None else np.array(ids, object)[places.inputs]
-        return cls(name, classes, **splits, ids=told, folded=True)  # type: ignore[arg-type]
+        kept_ids = rows.inputs if ids is None else np.array(ids, object)[rows.inputs]
+        return cls(name, classes, **splits, ids=kept_ids, folded=True)  # type: ignore[arg-type]
+
+    def split_by_class(self, tasks: int, order: int = 0) -> "Benchmark[Task]":
+        """Splits this task into several, each of which has an equal number of its classes.
+
+        Args:
+            tasks: The number of tasks to make, which must divide the number of classes.
+            order: 0 groups the classes in the order of `classes`. Each number from 1 is a
+                different fixed shuffle of the classes before they are grouped.
+
+        Returns:
+            A benchmark of the tasks NAME_1, NAME_2 and so on, where NAME is this task's name.
+
+        Example:
+            >>> from lljax.data.tasks import Task
+            >>> whole = Task.of("pets", (["purr", "woof", "neigh", "oink"], list("abcd")))
+            >>> [(task.name, task.classes) for task in whole.split_by_class(2).tasks]
+            [('pets_1', ('a', 'b')), ('pets_2', ('c', 'd'))]
+        """
+        ids = np.arange(len(self.train.labels)) if self.ids is None else self.ids
+        parts = [
+            replace(
+                self,
+                name=f"{self.name}_{number}",
+                classes=tuple(self.classes[label] for label in group),
+                train=self.train.of_classes(group),
+                dev=self.dev.of_classes(group),
+                test=self.test.of_classes(group),
+                ids=ids[np.isin(self.train.labels, group)],
+            )
+            for number, group in enumerate(
+                class_groups(self.name, len(self.classes), tasks, order), 1
+            )
+        ]
+        return Benchmark(split_title(self.name, tasks), parts, order)
 
 
 class _Stage(Protocol):
@@ -199,17 +275,19 @@ _Task = TypeVar("_Task", bound=_Stage)
 
 @dataclass(frozen=True)
 class Benchmark(Generic[_Task]):
-    """Tasks in the order in which they arrive. It is its own source.
+    """A sequence of tasks, in the order in which they arrive. It can be used as a `TaskSource`.
 
     Attributes:
-        name: Runs are compared where this is the same.
-        tasks: Each a `Task`, or each a `Domain`.
-        order: Which of its orders this is.
-        skipped: Counts of what was left out of the data.
+        name: The benchmark's name. Reports compare only runs whose benchmarks have the same name.
+        tasks: The stages, which are either all `Task`s or all `Domain`s.
+        order: The number of this ordering of the tasks, by which reports pair runs.
+        skipped: How many items were left out of the data, by reason.
 
     Example:
         >>> from lljax.data.tasks import Benchmark, GeneratedTasks
         >>> backwards = Benchmark("backwards", GeneratedTasks().load().tasks[::-1])
+        >>> [task.name for task in backwards.tasks]
+        ['task3', 'task2', 'task1']
     """
 
     name: str
@@ -232,18 +310,24 @@ class Benchmark(Generic[_Task]):
         return self
 
     def load_after(self, learnt: Collection[str]) -> "Benchmark":
-        """For a run that has `learnt` some tasks, which need not be here again."""
+        """Returns this benchmark for a run that goes on, where it may lack the old tasks.
+
+        Args:
+            learnt: The names of the tasks that the run has already trained on.
+        """
         return self
 
 
 class TaskSource(Protocol):
-    """What a study takes its tasks from: anything with a `load` that returns a `Benchmark`.
+    """The source of a study's tasks, which is any object whose `load` returns a `Benchmark`.
 
     Example:
         >>> from lljax.data.tasks import Benchmark, GeneratedTasks
         >>> class FirstTwo:
         ...     def load(self):
         ...         return Benchmark("first two", GeneratedTasks().load().tasks[:2])
+        >>> len(FirstTwo().load().tasks)
+        2
     """
 
     def load(self) -> Benchmark: ...
@@ -254,7 +338,10 @@ def kind_of(inputs: np.ndarray) -> str:
 
 
 def input_shape(tasks: Sequence[Task]) -> tuple[int, ...]:
-    """Of one input: () for text, (size,) for vectors, and for images the largest on each axis."""
+    """Returns the shape of one input.
+
+    It is () for text and (size,) for vectors. For images it is the largest on each axis.
+    """
     if tasks[0].kind == "text":
         return ()
     shapes = sorted({task.train.inputs.shape[1:] for task in tasks})
@@ -277,7 +364,11 @@ def check_name(name: str) -> None:
 
 
 def in_order(names: Sequence[str], order: int) -> list[str]:
-    """Order 0 is the given one. Those from 1 are shuffles that all differ, and open by turns."""
+    """Puts names in the order with the given number. Order 0 leaves them as they are.
+
+    The orders from 1 are fixed shuffles that all differ. They take turns at the first name, so that
+    among n names, each comes first in one of the orders 1 to n.
+    """
     most = order_count(len(names))
     require(0 <= order <= most, f"ORDER is {order}. These tasks have the orders 0 to {most}.")
     if not order:
@@ -285,6 +376,7 @@ def in_order(names: Sequence[str], order: int) -> list[str]:
     turn, place = divmod(order - 1, len(names))
     keys, drawn = [*map(str, range(len(names)))], set[tuple[int, ...]]()
     first = shuffled_positions(keys, 0, "first")[place]
+    # Shuffles of the other names are drawn until one is found that no earlier turn has had.
     for seed in itertools.count():
         positions = shuffled_positions(keys, seed, f"after {first}")
         drawn.add(rest := tuple(positions[positions != first].tolist()))
@@ -297,8 +389,29 @@ def order_count(tasks: int) -> int:
     return min(math.factorial(tasks), _MOST_ORDERS)
 
 
+def class_groups(name: str, classes: int, tasks: int, order: int) -> list[list[int]]:
+    """Divides the labels below `classes` into `tasks` equal groups, each in increasing order.
+
+    `order` shuffles the labels first, as for `in_order`. `name` is the data set's, for the error.
+    """
+    divisors = [count for count in range(1, classes + 1) if classes % count == 0]
+    require(
+        isinstance(tasks, Integral) and tasks in divisors,
+        f"The {classes} classes of {name} cannot be split into {tasks!r} equal tasks. Set tasks "
+        f"to one of {', '.join(map(str, divisors))}.",
+    )
+    labels = [int(label) for label in in_order([*map(str, range(classes))], order)]
+    size = classes // tasks
+    return [sorted(labels[start : start + size]) for start in range(0, classes, size)]
+
+
+def split_title(name: str, tasks: int) -> str:
+    """Names a split benchmark by its number of tasks, so that reports keep other splits apart."""
+    return f"Split {name} in {tasks} {'task' if tasks == 1 else 'tasks'}"
+
+
 def as_inputs(inputs: Any, where: str) -> np.ndarray:
-    """`inputs` in one of the forms that `Examples` has."""
+    """Converts inputs to one of the forms in `Examples`. `where` names them in errors."""
     rows = inputs if isinstance(inputs, list | tuple) else np.asarray(inputs)
     try:
         is_text = np.asarray(rows[0]).dtype.kind in "OU" or any(isinstance(x, str) for x in rows)
@@ -327,6 +440,7 @@ def as_inputs(inputs: Any, where: str) -> np.ndarray:
 
 
 def class_names(labels: Any, where: str) -> list[str]:
+    """Returns each label as text, and refuses missing ones. `where` names them in errors."""
     listed = labels if isinstance(labels, list | tuple) else np.asarray(labels).tolist()
     require(
         not any(
@@ -335,7 +449,7 @@ def class_names(labels: Any, where: str) -> list[str]:
         f"{where} needs one number or string as each label, and not a row or bytes.",
     )
     require(
-        # pandas' NA is neither equal to itself nor unequal.
+        # NaN is not equal to itself. Comparing pandas' NA gives NA, which has no truth value.
         all(str(x).strip() and x is not None and str(x == x) == "True" for x in listed),
         f"{where} has a label that is empty, None or NaN. Fix it, or drop the example.",
     )
@@ -343,5 +457,6 @@ def class_names(labels: Any, where: str) -> list[str]:
 
 
 def fold(label: str) -> str:
+    """Normalises a label's letter case, spacing and Unicode form, and turns "1.0" into "1"."""
     words = unicodedata.normalize("NFKC", label).casefold().split()
     return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(words))

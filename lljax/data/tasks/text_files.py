@@ -21,12 +21,13 @@ Rows = Iterator[tuple[Sequence[str], str, Record]]
 
 @dataclass(frozen=True)
 class Files:
-    """A set's files in one of `folders`, which match in any letter case.
+    """Reads a text set from its files under DATA_DIR.
 
     Attributes:
-        splits: For each split, patterns for its files, of which the first that matches counts.
-        rows: Reads one file.
-        labels: How the files spell each class, in order.
+        folders: The names that the set's folder may have, which match in any letter case.
+        splits: The glob patterns of each split's files. The first pattern that matches is used.
+        rows: A function that reads one file.
+        labels: The label of each class as the files spell it, in the order of the classes.
     """
 
     folders: Sequence[str]
@@ -63,7 +64,7 @@ class Files:
 
 
 def columns(*names: str, headerless: Sequence[str] = ()) -> Callable[[epath.Path], Rows]:
-    """A reader of a table or JSON Lines with these texts, and last the label."""
+    """Returns a reader of a table or JSON Lines. `names` are the text columns, then the label."""
 
     def read(path: epath.Path) -> Rows:
         table = formats.read_table(path, names, [headerless]) if headerless else None
@@ -73,7 +74,7 @@ def columns(*names: str, headerless: Sequence[str] = ()) -> Callable[[epath.Path
 
 
 def class_then_fields(path: epath.Path) -> Rows:
-    """The headerless CSV of Zhang, Zhao and LeCun (2015), where a line break is written \\n."""
+    """Reads the headerless CSV of Zhang, Zhao and LeCun (2015), which escapes line breaks."""
     rows = csv.reader(formats.read_lines(path))
     try:
         for label, *fields in filter(any, rows):
@@ -90,21 +91,24 @@ def text_then_label(path: epath.Path) -> Rows:
 
 
 def recast_pairs(path: epath.Path) -> Rows:
-    """The one JSON list of a file of the Diverse NLI Collection."""
+    """Reads a file of the Diverse NLI Collection, which is a single JSON list."""
     return _named(formats.read_json_lines(path), ["context", "hypothesis", "label"])
 
 
 def story_pairs(path: epath.Path) -> Rows:
-    """Two neighbouring sentences of each story, swapped in half of them. The id decides which."""
+    """Yields two neighbouring sentences of each story, swapped in half of them by the id's hash."""
     names = [f"sentence{number}" for number in range(1, 6)]
     for row in formats.read_table(path, ["storyid", *names]):
         start, swapped = divmod(zlib.crc32(row.id("storyid").encode()) % 8, 2)
         pair = [row.text(name) for name in names[start : start + 2]]
-        yield (pair[::-1], "swapped", row) if swapped else (pair, "in order", row)
+        if swapped:
+            yield pair[::-1], "swapped", row
+        else:
+            yield pair, "in order", row
 
 
 def arguments(split: str) -> Callable[[epath.Path], Rows]:
-    """A reader of one split of a topic's file of the UKP corpus, which holds all three."""
+    """Returns a reader of one split of the UKP corpus, whose files each hold all three splits."""
 
     def read(path: epath.Path) -> Rows:
         names = ["topic", "sentence", "annotation"]

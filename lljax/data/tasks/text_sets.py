@@ -10,7 +10,8 @@ from lljax.data.tasks.public import PublicSet, Splits, Tfds
 from lljax.data.tasks.text_files import Files, columns
 
 _ZHANG = "from the archives of Zhang, Zhao and LeCun (2015)"
-_GLUE = {"train": ["train.tsv"], "test": ["dev_matched.tsv", "dev.tsv"]}  # Its tests are secret.
+# GLUE's test labels are not public, so its dev files are our test data.
+_GLUE = {"train": ["train.tsv"], "test": ["dev_matched.tsv", "dev.tsv"]}
 _STARS = [f"stars {number}" for number in range(1, 6)]
 _EMOTIONS = ["anger", "fear", "joy", "love", "sadness", "surprise"]
 _STANCES = ["NoArgument", "Argument_for", "Argument_against"]
@@ -18,6 +19,7 @@ _INFERENCES = ["entailment", "neutral", "contradiction"]
 
 
 def _named(name: str, classes: Sequence[object]) -> list[str]:
+    """Prefixes each class with its set's name, so that it matches no class of another set."""
     return [f"{name} {each}".casefold() for each in classes]
 
 
@@ -40,7 +42,7 @@ def _glue(
     stem = name.lower().replace("-", "")
     files = Files([stem, name.lower()], _GLUE, columns(*names, headerless=headerless), labels)
     features = ["premise", "hypothesis"] if name == "MNLI" else names[:-1]
-    splits = {"train": "train", "test": "validation" + "_matched" * (name == "MNLI")}
+    splits = {"train": "train", "test": "validation_matched" if name == "MNLI" else "validation"}
     return _set(
         name, files, "from GLUE", Tfds(f"glue/{stem}/2.0.0", features, splits, len(names) > 2)
     )
