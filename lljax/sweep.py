@@ -14,22 +14,27 @@ from lljax.store.sweep_layout import arm_name, repeat_name
 
 @dataclass(frozen=True)
 class Sweep:
-    """Runs each variant with each seed and order, in MODEL_DIR/VARIANT/[order_K_]seed_N.
+    """A set of runs of one config: each variant, with each seed and each task order.
 
-    A run takes over the phases that it has in common with the earlier ones of its seed and order,
-    and with its own variant's first order, such as an initialization.
+    The runs go into MODEL_DIR/VARIANT/seed_N, or order_K_seed_N if there are orders. A run reuses
+    any phase, such as an initialization, that it has in common with an earlier run of the same seed
+    and order, or with its own variant's first order.
 
     Attributes:
-        variants: A name for each, and the lines of gin that make it.
-        seeds: The values of SEED.
-        orders: The values of ORDER, for a config that has one.
-        leave_out: Variants not to run, if the sweep has them.
-        grid: For some variants, values to try, as {'ewc': {'EWC_LAMBDA': [10, 100]}}. Each
+        variants: A mapping from each variant's name to the gin statements that define it. Reports
+            label the variant by that name.
+        seeds: The values of the macro SEED to run.
+        orders: The values of the macro ORDER to run. None leaves ORDER as the config has it.
+        leave_out: The names of variants not to run. Names that the sweep lacks are ignored.
+        grid: The values to try for some variants, such as {'ewc': {'EWC_LAMBDA': [10, 100]}}. Every
             combination is run, and only the best on dev data has its test scores reported.
 
     Example:
         >>> from lljax.sweep import Sweep
-        >>> sweep = Sweep({"plain": [], "er": ["include 'methods/er.gin'"]}, seeds=[0, 1, 2])
+        >>> variants = {"plain": [], "ewc": ["include 'methods/ewc.gin'"]}
+        >>> sweep = Sweep(variants, seeds=[0, 1, 2], grid={"ewc": {"EWC_LAMBDA": [10, 100]}})
+        >>> list(sweep.arms)
+        ['plain', 'ewc,EWC_LAMBDA=10', 'ewc,EWC_LAMBDA=100']
     """
 
     variants: Mapping[str, Sequence[str]] = field(default_factory=lambda: {"base": ()})
@@ -56,7 +61,7 @@ class Sweep:
         )
         require(
             isinstance(self.leave_out, list | tuple)
-            and (kept := {k: v for k, v in self.variants.items() if k not in self.leave_out}),
+            and any(name not in self.leave_out for name in self.variants),
             f"Sweep.leave_out is {self.leave_out!r}. Give a list of some of {[*self.variants]}.",
         )
         require(
@@ -75,11 +80,15 @@ class Sweep:
             )
         unknown = [name for name in self.grid if name not in {*self.variants, *self.leave_out}]
         require(not unknown, f"Sweep.grid names {unknown}. The variants are {[*self.variants]}.")
+        kept = {name: lines for name, lines in self.variants.items() if name not in self.leave_out}
         object.__setattr__(self, "variants", kept)
 
     @property
     def arms(self) -> dict[str, tuple[Sequence[str], list[str]]]:
-        """By folder, a variant's statements and those of one point in its grid."""
+        """The arms by folder name, where an arm is a variant at one point of its grid.
+
+        Each has the variant's gin statements, and the statements that set the point.
+        """
         arms = {}
         for name, lines in self.variants.items():
             grid = self.grid.get(name, {})
@@ -93,7 +102,16 @@ class Sweep:
     def runs(
         self, root: epath.Path, reuse: Sequence[epath.Path]
     ) -> Iterator[tuple[Sequence[str], list[str]]]:
-        """For each run, its variant's statements, and those that give it its seed and folder."""
+        """Lists the runs in the order in which they are made.
+
+        Args:
+            root: The sweep's MODEL_DIR.
+            reuse: Other run folders whose phases every run may reuse.
+
+        Returns:
+            An iterator with two lists of gin statements for each run. The first defines its arm,
+            and the second sets its seed, order and folder.
+        """
         orders: Sequence[int | None] = self.orders or [None]
         arms = self.arms
         for seed, order, (index, name) in itertools.product(self.seeds, orders, enumerate(arms)):
@@ -108,13 +126,15 @@ class Sweep:
                     *([] if order is None else [f"ORDER = {order}"]),
                     f"Run.model_dir = {folders[index]!r}",
                     f"Run.reuse = {[*map(str, reuse), *earlier]!r}",
-                    f"Run.explain_reuse = {bool(reuse)}",  # Its own runs are meant to differ.
+                    # The sweep's own runs are meant to differ, so that needs no warning.
+                    f"Run.explain_reuse = {bool(reuse)}",
                     "Experiment.sweep = None",
                 ],
             )
 
 
 def _is_plain(value: Any) -> bool:
+    """Tells whether a value is made of literals, so that its `repr` is valid gin."""
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | str)

@@ -1,4 +1,4 @@
-"""From gin files and bindings to an `Experiment`."""
+"""Builds an `Experiment` from gin files and bindings."""
 
 from collections.abc import Sequence
 
@@ -16,14 +16,18 @@ __all__ = ["Experiment", "load_experiment", "load_sweep"]
 def load_experiment(
     files: Sequence[str], bindings: Sequence[str | Override] = (), search_paths: Sequence[str] = ()
 ) -> tuple[Experiment, str]:
-    """The `Experiment` that some gin configures, and the whole config as gin text.
+    """Builds the `Experiment` that some gin files and bindings configure.
 
     A binding that has no effect is refused, unless it comes from a packaged file.
 
     Args:
-        files: A whole config, then any overlays. Later ones win.
+        files: The gin files, with a whole config first and any overlays after it. Later ones win.
         bindings: Gin statements, which win over the files.
-        search_paths: Where files are sought, after the working folder and before the package.
+        search_paths: Folders to look for files in, after the working folder and before the
+            packaged configs.
+
+    Returns:
+        The `Experiment`, and its whole config as gin text.
 
     Example:
         >>> from lljax.config import load_experiment
@@ -35,7 +39,7 @@ def load_experiment(
     with parsing.as_user_error():
         effects.check_effects(files, lines, search_paths)
     experiment, text = _build(files, lines, search_paths)
-    if not experiment.sweep:  # There, a flag needs only one variant that reads it.
+    if not experiment.sweep:  # In a sweep, it is enough that one variant reads a flag.
         effects.check_flags(experiment.study, files, lines)
     return experiment, text
 
@@ -46,11 +50,17 @@ def load_sweep(
     bindings: Sequence[str | Override] = (),
     search_paths: Sequence[str] = (),
 ) -> list[tuple[Experiment, str]]:
-    """The `Experiment` and the gin text of each run of a sweep, or nothing if it is not a sweep.
+    """Builds the `Experiment` of each run of a sweep.
 
     Args:
-        whole: What `load_experiment` returned.
-        files, bindings, search_paths: What it was given.
+        whole: The experiment that `load_experiment` returned for the same files and bindings.
+        files: The gin files, with a whole config first and any overlays after it. Later ones win.
+        bindings: Gin statements, which win over the files.
+        search_paths: Folders to look for files in, after the working folder and before the
+            packaged configs.
+
+    Returns:
+        The `Experiment` and the gin text of each run. The list is empty if `whole` is not a sweep.
 
     Example:
         >>> from lljax.config import load_experiment, load_sweep
@@ -64,7 +74,7 @@ def load_sweep(
 
 
 def restore(text: str) -> None:
-    """Makes the config `text` gin's again, for a user's configurables that its run will call."""
+    """Loads a run's config into gin again, for the user's configurables that the run will call."""
     gin.clear_config()
     gin.parse_config(text)
 

@@ -13,21 +13,23 @@ _PLAIN = {int: "a whole number", float: "a number", str: "quoted text", bool: "T
 
 
 def checked(target: Callable[..., Any]) -> Callable[..., Any]:
-    """`target`, refusing a plain argument of the wrong type, such as text for a number of steps."""
+    """Wraps `target` to refuse an argument of the wrong type, such as text for a number."""
     signature = inspect.signature(target, eval_str=True)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         for name, value in kwargs.items():
             hint = signature.parameters[name].annotation
-            kinds = _members(hint)
+            kinds = _union_members(hint)
             if type(value) is float and value.is_integer() and int in kinds and float not in kinds:
                 kwargs[name] = value = int(value)  # As in TRAIN_STEPS = 1e3.
+            takes_only_text = str in kinds and int not in kinds and float not in kinds
             require(
-                type(value) not in (int, float) or str not in kinds or {int, float} & {*kinds},
+                not (takes_only_text and type(value) in (int, float)),
                 f"{target.__name__}.{name} takes text, but is set to the number {value!r}. "
                 """In a shell, quote it twice, as in "'2024'".""",
             )
-            require(  # Its bindings would be read late, and would be in no fingerprint.
+            # A bare @Name would read its bindings only when called, so no fingerprint has them.
+            require(
                 not inspect.isfunction(value),
                 f"{target.__name__}.{name} takes no bare reference. Write an object as "
                 f"@{getattr(value, '__name__', '')}(), with the brackets.",
@@ -57,6 +59,6 @@ def checked(target: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _members(hint: Any) -> Sequence[Any]:
+def _union_members(hint: Any) -> Sequence[Any]:
     union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     return typing.get_args(hint) if union else (hint,)

@@ -1,4 +1,4 @@
-"""Refuses what a user asks for in gin, and would not get."""
+"""Refuses a user's gin bindings and overlays that would have no effect."""
 
 import copy
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from lljax.packaged import PACKAGED
 from lljax.study.unused import unused_by_flags
 from lljax.sweep import Sweep
 
-# It allows something and asks for nothing, so the launcher gives it with every config.
+# DOWNLOAD only permits something, and the launcher sets it for every config, so it may go unread.
 _PERMISSION = Key.of_macro("DOWNLOAD")
 
 
@@ -38,7 +38,7 @@ def check_complete(bindings: Sequence[Binding]) -> None:
     for file in dict.fromkeys(each.file for each in bindings):
         if file and file.startswith(OVERLAYS) and (PACKAGED / file).is_file():
             keys = {each.key for each in bindings if each.file == file}
-            # An initialization turns PRETRAINED off as well, which alone is not what was asked for.
+            # An initialization's overlay also turns PRETRAINED off. That alone is not its effect.
             require(
                 (keys - {Key.of_macro("PRETRAINED")} or keys) & usage.read,
                 f"{file} is for another kind of study, and would do nothing here. Leave it out.",
@@ -46,7 +46,10 @@ def check_complete(bindings: Sequence[Binding]) -> None:
 
 
 def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str]) -> None:
-    """Refuses a binding of the user's that no run reads. It leaves gin with some other config."""
+    """Refuses a binding of the user's that no run reads.
+
+    It parses each variant of a sweep in turn, so the caller must parse its own config afterwards.
+    """
 
     def usage_of(variant: Sequence[str]) -> Usage:
         # A smoke run replaces the data and the model, and has to take the real command's flags.
@@ -60,13 +63,19 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
 
     bindings = parse(files, lines, search_paths)
     check_complete(bindings)
-    # To copy one of gin's references is to call it.
+    # A deep copy of one of gin's references evaluates it, so this builds the Sweep alone.
     sweep = copy.deepcopy(gin.config._CONFIG["", EXPERIMENT].get("sweep"))
     variants = sweep.arms if isinstance(sweep, Sweep) else {"": ((), [])}
-    authors = [each.is_own for each in bindings if each.key[1:] == ("lljax.Sweep", "variants")]
-    later = {each.key: "the command line" for line in lines for each in statements.in_text(line)}
+    # The last binding of Sweep.variants wins. A packaged sweep's variants may bind what is unused.
+    variants_are_own = [
+        each.is_own for each in bindings if each.key[1:] == ("lljax.Sweep", "variants")
+    ]
+    # These are applied after a variant's statements, and so would override them.
+    overrides = {
+        each.key: "the command line" for line in lines for each in statements.in_text(line)
+    }
     repeats = _repeats(sweep) if isinstance(sweep, Sweep) else {}
-    later |= {key: f"Sweep.{name}" for key, (name, _) in repeats.items()}
+    overrides |= {key: f"Sweep.{name}" for key, (name, _) in repeats.items()}
 
     anywhere = Usage()
     for name, (variant, point) in variants.items():
@@ -76,12 +85,13 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
         for each in (each for line in (*variant, *point) for each in statements.in_text(line)):
             if each.file:
                 bindings.append(each)
-            elif each.key in tried or authors[-1]:
+            elif each.key in tried or variants_are_own[-1]:
                 place = f" in the variant {name!r}"
                 _require_read(each.key, place, usage)
                 require(
-                    each.key not in later,
-                    f"{each.key}{place} has no effect: {later.get(each.key)} sets it for all runs.",
+                    each.key not in overrides,
+                    f"{each.key}{place} has no effect: {overrides.get(each.key)} sets it for all "
+                    "runs.",
                 )
     for each in bindings:
         # An overlay may replace the method or the data of a user's whole config, as of ours.
@@ -96,9 +106,10 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
 
 
 def check_flags(study: Any, files: Sequence[str], lines: Sequence[str]) -> None:
-    """Refuses a flag that reaches only settings which the study says are idle.
+    """Refuses a flag that reaches only settings which the study says it does not use.
 
-    Gin must still hold the study's config. A smoke run takes the flags of the real one.
+    Gin must still hold the study's config. A smoke run is exempt, since it has to accept the flags
+    of the real run.
     """
     flags = {each.key for line in lines for each in statements.in_text(line) if not each.file}
     is_allowed = any(key.parameter == "allow_unused" for key in flags)
@@ -107,15 +118,17 @@ def check_flags(study: Any, files: Sequence[str], lines: Sequence[str]) -> None:
         return
     read = Usage.now().read
     for owner, name, reason in unused_by_flags(study):
-        # A part may be idle under one of its scopes alone. TRAIN_STEPS shortens a trial of any run.
+        # Only the study's own settings are checked, since a part may be unused in one scope and
+        # used in another. TRAIN_STEPS is always accepted, to shorten a trial of any run.
         if owner is study and name != "steps":
+            # A flag has no effect if it is read only through this unused setting.
             still_read = Usage.now(idle=(f"lljax.{type(study).__name__}", name)).read
             for key in sorted(flags & read - still_read):
                 raise UserError(f"{key} has no effect: {reason}. Leave it out.")
 
 
 def _repeats(sweep: Sweep) -> dict[Key, tuple[str, Sequence[int]]]:
-    """The macros that a sweep sets, each with the setting that lists its values."""
+    """Returns the macros that a sweep sets, each with the name and values of the sweep's field."""
     orders = {Key.of_macro("ORDER"): ("orders", sweep.orders)} if sweep.orders else {}
     return {Key.of_macro("SEED"): ("seeds", sweep.seeds), **orders}
 

@@ -11,18 +11,22 @@ import gin
 from lljax import packaged
 from lljax.errors import UserError, hint
 
-_folders: list[Path] = []  # Those of the config that was parsed last.
+_folders: list[Path] = []  # The search folders of the config that was parsed last.
 
 
 @contextlib.contextmanager
 def searching(search_paths: Sequence[str]) -> Iterator[None]:
-    """Gin's own readers take models/x.gin for a package's file, and fail beside a folder models."""
+    """Makes gin find files in our folders while the block runs.
+
+    Gin's own readers take models/x.gin for a file of the Python package `models`, and fail if the
+    working folder has a folder of that name.
+    """
     _folders[:] = [Path(), *map(Path, search_paths), packaged.PACKAGED]
-    theirs, gin.config._FILE_READERS = gin.config._FILE_READERS, [(opened, _find)]
+    original, gin.config._FILE_READERS = gin.config._FILE_READERS, [(opened, _find)]
     try:
         yield
     finally:
-        gin.config._FILE_READERS = theirs
+        gin.config._FILE_READERS = original
 
 
 def opened(name: str) -> TextIO:

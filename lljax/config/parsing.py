@@ -1,4 +1,4 @@
-"""Puts gin files and bindings into gin, with its errors as the user's."""
+"""Parses gin files and bindings, and turns gin's errors into `UserError`s."""
 
 import ast
 import contextlib
@@ -24,7 +24,7 @@ _GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[@%]\w.*[\])}]|[^\])
 
 
 def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str]) -> list[Binding]:
-    """Replaces gin's config. Returns the bindings in their order."""
+    """Replaces gin's config with these files and lines, and returns their bindings in order."""
     require(not isinstance(files, str), "Give a list of gin files, even of one.")
     _register()
     gin.clear_config()
@@ -34,7 +34,9 @@ def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str
         for file in files:
             gin.parse_config_file(file)
             bindings += statements.in_file(file)
-            if not is_whole and (is_whole := (usage := Usage.now()).is_whole):
+            if not is_whole and (usage := Usage.now()).is_whole:
+                # Record what the whole config reads now, before an overlay replaces parts of it.
+                is_whole = True
                 bindings = [each._replace(is_read=each.key in usage.read) for each in bindings]
         for line in lines:
             gin.parse_config(line)
@@ -43,7 +45,7 @@ def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str
 
 
 def statement(name: str, value: str) -> str:
-    """The gin statement for `--gin.NAME=VALUE`. A value that gin could not read is a string."""
+    """Returns the gin statement for `--gin.NAME=VALUE`, quoting a value that gin cannot parse."""
     if not _GIN_VALUE.fullmatch(value.strip()):
         try:
             ast.literal_eval(value.strip())
@@ -61,11 +63,11 @@ def as_user_error() -> Iterator[None]:
     except (UserError, ValueError, TypeError, SyntaxError, ImportError, NameError) as error:
         # Gin appends the chain of calls, with addresses of objects, to any error that it passes on.
         message = re.split(r"\n\s*(In call to configurable|No values supplied)", str(error))[0]
-        raise UserError(_unquoted(error) or message) from None
+        raise UserError(_missing_quotes_message(error) or message) from None
 
 
-def _unquoted(error: Exception) -> str | None:
-    """The message for a value that gin could not parse, if that is what `error` is."""
+def _missing_quotes_message(error: Exception) -> str | None:
+    """Explains a value that gin could not parse, or returns None for any other error."""
     if not isinstance(error, SyntaxError) or (error.filename or "").endswith(".py"):
         return None
     name, _, value = (part.strip() for part in (error.text or "").partition("="))

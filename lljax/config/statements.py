@@ -1,4 +1,4 @@
-"""The bindings in gin text, and which of them are the user's own."""
+"""Lists the bindings in gin text, and tells which of them are the user's own."""
 
 import functools
 import os
@@ -35,10 +35,19 @@ class Key(NamedTuple):
 
 
 class Binding(NamedTuple):
+    """One statement that sets a macro or a parameter.
+
+    Attributes:
+        key: What the statement sets.
+        file: The file that holds the statement, or None if it was given directly.
+        is_own: Whether the user wrote it, rather than lljax or gin.
+        is_read: Whether the whole config read it before any overlay was applied.
+    """
+
     key: Key
     file: str | None
     is_own: bool
-    is_read: bool = False  # By its whole config, before any overlay.
+    is_read: bool = False
 
 
 class _Unresolved(config_parser.ParserDelegate):
@@ -50,7 +59,7 @@ class _Unresolved(config_parser.ParserDelegate):
 
 
 def in_text(text: str, file: str | None = None) -> Iterator[Binding]:
-    """The bindings of text that gin has accepted, with those of the files that it includes."""
+    """Yields the bindings of text that gin has accepted, and of the files that it includes."""
     for statement in _parse(text):
         if isinstance(statement, config_parser.IncludeStatement):
             yield from in_file(statement.filename)
@@ -70,7 +79,7 @@ def _parse(text: str) -> list[tuple]:
 
 
 def _key(statement: config_parser.BindingStatement) -> Key | None:
-    """None for a name that only the imports of its file explain, under dynamic registration."""
+    """Returns None for a name that only its file's imports resolve, under dynamic registration."""
     scope, selector, parameter = statement[:3]
     if not parameter:
         return Key.of_macro(f"{scope}/{selector}".lstrip("/"))
@@ -80,19 +89,25 @@ def _key(statement: config_parser.BindingStatement) -> Key | None:
 
 @functools.cache
 def _packaged(pattern: str) -> list[tuple]:
-    """All but the place of each binding in the packaged files of this name, or in all for "*"."""
+    """Lists the bindings of the packaged files with this name, or of all files for "*".
+
+    Each is (scope, selector, parameter, value), without its location, so that copies compare equal.
+    """
     names = [name for name in packaged.names() if pattern in ("*", PurePath(name).name)]
     statements = (each for name in names for each in _parse((PACKAGED / name).read_text("utf-8")))
     return [each[:4] for each in statements if isinstance(each, config_parser.BindingStatement)]
 
 
 def _is_packaged(statement: config_parser.BindingStatement, file: str) -> bool:
-    """A copy counts as far as it is unchanged. The launcher sends copies to a TPU."""
+    """Tells whether a packaged file of the same name has this binding.
+
+    The launcher sends copies of configs to a TPU, so a copy's unchanged lines count as packaged.
+    """
     return statement[:4] in _packaged(PurePath(file).name)
 
 
 def _is_saved(statement: config_parser.BindingStatement, text: str) -> bool:
-    """Whether gin wrote it, under its headings, into a run's config.gin, which lists all."""
+    """Tells whether gin wrote this binding into a run's config.gin, which lists unused ones too."""
     name = f"{statement.scope}/{statement.selector}".lstrip("/")
     if statement.arg_name:
         return f"# Parameters for {name}:\n" in text

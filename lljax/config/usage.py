@@ -1,4 +1,4 @@
-"""Which of gin's present bindings an experiment reads.
+"""Finds which of gin's current bindings an experiment reads.
 
 It follows gin's parsed references from `Experiment`. Gin's record of calls would miss whatever is
 called only during training, and would need each variant of a sweep to be built.
@@ -23,14 +23,21 @@ OVERLAYS = ("methods/", "init/", "models/", "docids/", "queries/")
 
 @dataclass
 class Usage:
-    """The scope and name of all that is called, and the bindings that those calls get."""
+    """What an experiment calls, and which bindings those calls receive.
+
+    Attributes:
+        called: The scope and selector of each configurable and macro that is called.
+        read: The bindings that those calls receive.
+        idle: The selector and parameter of one setting whose binding is treated as unread.
+    """
 
     called: set[tuple[str, str]] = field(default_factory=set)
     read: set[Key] = field(default_factory=set)
-    idle: tuple[str, str] | None = None  # A selector and a parameter, whose binding is not read.
+    idle: tuple[str, str] | None = None
 
     @classmethod
     def now(cls, idle: tuple[str, str] | None = None) -> "Usage":
+        """Traces gin's current config from `Experiment` and from the user's own configurables."""
         usage = cls(idle=idle)
         usage._call("", EXPERIMENT)
         for scope, selector in gin.config._CONFIG:
@@ -43,6 +50,7 @@ class Usage:
         return Key("", EXPERIMENT, "study") in self.read
 
     def _call(self, scope: str, selector: str) -> None:
+        """Records a call, and follows the references in the bindings that it receives."""
         if (scope, selector) in self.called:
             return
         self.called.add((scope, selector))
@@ -60,7 +68,7 @@ class Usage:
 
     @staticmethod
     def _has_whole_optimizer(bound: dict[str, Any]) -> bool:
-        """Whether a study is given an optimizer that has its own learning rate."""
+        """Tells whether a study is given an optimizer that has its own learning rate."""
         value = bound.get("optimizer", ("", None))[1]
         while isinstance(value, gin.config.ConfigurableReference):
             if value.configurable.selector != MACRO:
@@ -69,11 +77,11 @@ class Usage:
         return False
 
     def why_not(self, key: Key) -> str:
-        """Why nothing reads `key`, and what the user may have meant."""
+        """Explains why nothing reads `key`, and suggests what the user may have meant."""
         scopes = sorted(scope for scope, selector in self.called if selector == key.selector)
         name = key.scope if key.selector == MACRO else key.selector.rpartition(".")[2]
         if key.selector != MACRO and scopes:
-            # A macro's name is a scope to gin, but none that a user would write.
+            # Gin treats a macro's name as a scope, but a user would never write it as one.
             macros = {scope for scope, selector in self.called if selector == MACRO}
             meant = {key._replace(scope="" if scope in macros else scope) for scope in scopes}
             inside = any(f"{scope}/".startswith(f"{key.scope}/") for scope in scopes)
@@ -109,7 +117,7 @@ def _configurable(selector: str) -> gin.config.Configurable:
 
 
 def _is_called_from_python(selector: str) -> bool:
-    """Whether any code may call it and get its bindings, as under `@gin.configurable`."""
+    """Tells whether any code may call it and get its bindings, as with `@gin.configurable`."""
     found = _configurable(selector)
     module = sys.modules.get(found.wrapped.__module__)
     return found.is_method or getattr(module, found.wrapped.__name__, None) is found.wrapper

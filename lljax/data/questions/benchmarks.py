@@ -17,7 +17,7 @@ from lljax.store import buckets
 
 logger = logging.getLogger(__name__)
 
-# Their dev sets are our test sets, since the real ones are secret.
+# The published dev sets are our test sets, since the real test sets are not public.
 _FILES = {
     "SQuAD": ("squad/train-v1.1.json", "squad/dev-v1.1.json"),
     "TrWeb": ("triviaqa/qa/web-train.json", "triviaqa/qa/web-dev.json"),
@@ -35,18 +35,19 @@ _ORDERS = [
 
 @dataclass(frozen=True)
 class _Files:
-    """What the benchmarks that are read from files share.
+    """The settings that all benchmarks of question files share.
 
     Attributes:
-        data_dir: Where the files are.
-        order: 0 for the domains as they are listed, and from 1 for other sequences.
-        seed: Of which questions are sampled and held out.
-        dev_share: The share of the training contexts that is held out, where there is no dev file.
-        train_size: The most training questions of a domain, for a smaller run.
-        test_size: The most dev and test questions of a domain.
-        evidence_characters: How much of its documents a TriviaQA question gets as context.
-        context_words: Cuts every context, of test questions too, to that many words that hold its
-            answer. That makes a run on long documents cheap, and its task easier.
+        data_dir: The folder with the files.
+        order: 0 keeps the domains as they are listed. Numbers from 1 choose other fixed orders.
+        seed: The random seed that chooses which questions are sampled and held out.
+        dev_share: The share of the training contexts that is held out if there is no dev file.
+        train_size: The largest number of training questions in a domain. None sets no limit.
+        test_size: The largest number of dev questions in a domain, and of test questions.
+        evidence_characters: The number of characters of its documents that a TriviaQA question
+            gets as its context.
+        context_words: If set, every context is cut to this many words around its answer, in the
+            test data too. That makes a run on long documents cheaper, and its task easier.
     """
 
     data_dir: str | None = None
@@ -69,35 +70,39 @@ class _Files:
             split: read_questions(file, skipped, evidence_characters=self.evidence_characters)
             for split, file in files.items()
         }
-        taught = [question for question in splits["train"] if question.spans()]
-        lacking = len(splits["train"]) - len(taught)
+        answerable = [question for question in splits["train"] if question.spans()]
+        lacking = len(splits["train"]) - len(answerable)
         skipped["training questions whose evidence lacks the answer"] += lacking
-        if hopeless := sum(not question.spans() for question in splits["test"]):
+        if unanswerable := sum(not question.spans() for question in splits["test"]):
             line = "%s: the evidence of %d test questions lacks the answer. They are still scored."
-            logger.warning(line, name, hopeless)
+            logger.warning(line, name, unanswerable)
         whole = Domain.of(
-            name, taught, splits["test"], splits.get("dev"), self.dev_share, self.seed
+            name, answerable, splits["test"], splits.get("dev"), self.dev_share, self.seed
         )
 
-        def fewer(questions: Questions, count: int | None) -> Questions:
+        def shrink(questions: Questions, count: int | None) -> Questions:
             kept, words = questions.sample(count, self.seed), self.context_words
             return Questions(each.cut(words) for each in kept) if words else kept
 
         return replace(
             whole,
-            train=fewer(whole.train, self.train_size),
-            dev=fewer(whole.dev, self.test_size),
-            test=fewer(whole.test, self.test_size),
+            train=shrink(whole.train, self.train_size),
+            dev=shrink(whole.dev, self.test_size),
+            test=shrink(whole.test, self.test_size),
         )
 
 
 @dataclass(frozen=True)
 class FourDomainQa(_Files):
-    """SQuAD 1.1, TriviaQA's Web and Wikipedia parts, and QuAC, in the orders of section 4.2.2.
+    """The thesis's four domains: SQuAD 1.1, TriviaQA's Web and Wikipedia parts, and QuAC.
+
+    The orders 1 to 4 are those of section 4.2.2.
 
     Example:
         >>> from lljax.data.questions import FourDomainQa
         >>> source = FourDomainQa("data", order=1, train_size=2000)
+        >>> [domain.name for domain in source.load().tasks]  # doctest: +SKIP
+        ['QuAC', 'TrWeb', 'TrWik', 'SQuAD']
     """
 
     dev_share: float = 0.02
@@ -124,14 +129,22 @@ class FourDomainQa(_Files):
 
 @dataclass(frozen=True)
 class OwnDomains(_Files):
-    """Reads DATA_DIR/DOMAIN/train, test and, if there is one, dev. Each order is a fixed shuffle.
+    r"""Your own domains, read from DATA_DIR/DOMAIN/train, test and, if it exists, dev.
+
+    Each `order` from 1 is a fixed shuffle of the domains.
 
     Attributes:
-        names: The domains to read, in order. None takes all, sorted by name.
+        names: The names of the domains to read, in order. None reads all, sorted by name.
 
     Example:
+        >>> from pathlib import Path
         >>> from lljax.data.questions import OwnDomains
-        >>> source = OwnDomains("domains", names=["manuals", "tickets"])
+        >>> Path("domains/tea").mkdir(parents=True)
+        >>> table = "context,question,answer\nIt is green.,Which colour?,green\n"
+        >>> for split in ("train", "test"):
+        ...     _ = Path(f"domains/tea/{split}.csv").write_text(table)
+        >>> OwnDomains("domains").load().tasks[0].test[0].answers
+        ('green',)
     """
 
     names: Sequence[str] | None = None
@@ -140,7 +153,14 @@ class OwnDomains(_Files):
         return self.load_after(())
 
     def load_after(self, learnt: Collection[str]) -> Benchmark[Domain]:
-        """For a run that has `learnt` some domains, whose files may be gone."""
+        """Loads the domains for a run that goes on, whose old domains' files may be gone.
+
+        Args:
+            learnt: The names of the domains that the run has already trained on.
+
+        Returns:
+            The benchmark, without any of those domains whose training data is gone.
+        """
         folders = find_splits(self.data_dir, self.names, "OwnDomains.names", learnt)
         skipped, names = Counter[str](), in_order([*folders], self.order)
         domains = [self._domain(name, folders[name], skipped) for name in names]

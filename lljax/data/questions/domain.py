@@ -16,10 +16,12 @@ class Question(NamedTuple):
     """A question whose answer is a span of its context.
 
     Attributes:
-        context, question: The two texts.
-        answers: Any of them is right.
-        span: The characters of the context that are taught. With None, each mention of an answer.
-        id: As its file has it.
+        context: The text that holds the answer.
+        question: The text of the question.
+        answers: The reference answers, any of which counts as right.
+        span: The start and end of the answer that is trained on, in characters of the context.
+            With None, every mention of an answer is trained on.
+        id: The question's identifier in its file.
 
     Example:
         >>> from lljax.data.questions import Question
@@ -34,6 +36,7 @@ class Question(NamedTuple):
     id: str = ""
 
     def spans(self) -> list[tuple[int, int]]:
+        """Returns `span` in a list, or with no `span`, every whole-word mention of an answer."""
         if self.span:
             return [self.span]
         longest_first = sorted(filter(None, self.answers), key=len, reverse=True)
@@ -42,12 +45,21 @@ class Question(NamedTuple):
         return [match.span() for match in found]
 
     def cut(self, words: int) -> "Question":
-        """With only that many words of the context, in which the first answer has any place."""
+        """Shortens the context to a window that holds the first mention of the answer.
+
+        Args:
+            words: The number of words to keep.
+
+        Returns:
+            The question with the shorter context, and with its `span` moved to match.
+        """
         bounds = [match.span() for match in re.finditer(r"\S+", self.context)]
         if len(bounds) <= words:
             return self
         start, end = next(iter(self.spans()), (0, 1))
+        # These are the indices of the answer's first and last words.
         first, last = (max(sum(left <= at for left, _ in bounds) - 1, 0) for at in (start, end - 1))
+        # The answer's place in the window varies by question, so that it gives nothing away.
         lead = seed_for(self.question) % max(words - (last - first), 1)
         opening = max(min(first - lead, len(bounds) - words), 0)
         left = min(bounds[opening][0], start)
@@ -70,7 +82,15 @@ class Questions(tuple[Question, ...]):
         return f"{len(self):,} questions of digest {digest(each[:4] for each in self)}"
 
     def sample(self, count: int | None, seed: int) -> "Questions":
-        """Up to `count` of them, in their order. None takes all."""
+        """Draws a random sample of the questions.
+
+        Args:
+            count: The largest number of questions to take. None takes all.
+            seed: The random seed of the sample.
+
+        Returns:
+            The chosen questions, in their original order.
+        """
         chosen = shuffled_positions(map(str, range(len(self))), seed, "fewer")[:count]
         return Questions(self[position] for position in sorted(chosen))
 
@@ -80,13 +100,17 @@ class Domain:
     """A stage of question answering. Build one from your own questions with `Domain.of`.
 
     Attributes:
-        name: Of its stage. It must suit a folder.
-        train, dev, test: Its `Questions`. Only `dev` may be empty.
+        name: The name of the domain's stage, which must be usable as a folder's name.
+        train: The training questions.
+        dev: The questions on which settings are chosen, which may be empty.
+        test: The test questions.
 
     Example:
         >>> from lljax.data.questions import Domain, Question
         >>> train = [Question("Tea came from China.", "From where?", ("China",))]
         >>> domain = Domain.of("tea", train, test=[Question("It is green.", "How?", ("green",))])
+        >>> len(domain.train), len(domain.dev), len(domain.test)
+        (1, 0, 1)
     """
 
     name: str
@@ -118,7 +142,20 @@ class Domain:
         dev_share: float = 0.1,
         seed: int = 0,
     ) -> "Domain":
-        """With no `dev`, that share of the training contexts is held out, with their questions."""
+        """Builds a domain from lists of questions.
+
+        Args:
+            name: The name of the domain, which must be usable as a folder's name.
+            train: The training questions, each of which must have an answer in its context.
+            test: The test questions.
+            dev: The dev questions. With None, some training contexts are held out, each with all
+                its questions.
+            dev_share: The share of the training contexts that is held out if there is no `dev`.
+            seed: The random seed that chooses the held-out contexts.
+
+        Returns:
+            The domain.
+        """
         require(0 <= dev_share < 1, f"dev_share must be from 0 to below 1, not {dev_share}.")
         if dev is None:
             contexts = shuffled({each.context for each in train}, seed, "dev")

@@ -15,8 +15,10 @@ from lljax.data.questions.domain import Question
 from lljax.errors import UserError
 from lljax.store import buckets
 
-_SLIP = 2  # Characters, as from counting from 1 or from a space that was trimmed.
-_SPACED_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\ud7af]"  # Not Thai to Burmese, Khmer, CJK.
+# An answer's offset may be wrong by this many characters, as from counting from 1 or trimming.
+_OFFSET_TOLERANCE = 2
+# A letter of a script that puts spaces between words, unlike Thai to Burmese, Khmer and CJK.
+_SPACED_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\ud7af]"
 
 
 def read_questions(
@@ -26,13 +28,18 @@ def read_questions(
     answered: bool = True,
     evidence_characters: int = 10_000,
 ) -> list[Question]:
-    r"""All the questions of a file, whose layout is told from its content.
+    r"""Reads the questions of a file, and detects the file's layout from its content.
 
     Args:
-        path: JSON, JSON Lines or a table.
-        skipped: Counts what is left out.
-        answered: Whether answers are read. Questions with none are then left out.
-        evidence_characters: How much of its documents a TriviaQA question gets as context.
+        path: A JSON or JSON Lines file in the layout of SQuAD, QuAC, MRQA or TriviaQA, or a file
+            with a `context`, a `question` and an `answer` in each row.
+        skipped: A counter to which the number of questions that are left out is added, by reason.
+        answered: Whether to read the answers. If so, questions with no answer are left out.
+        evidence_characters: The number of characters of its documents that a TriviaQA question
+            gets as its context.
+
+    Returns:
+        The questions, in the order of the file.
 
     Example:
         >>> from pathlib import Path
@@ -42,7 +49,7 @@ def read_questions(
         [(6, 11)]
     """
     file, skipped = buckets.path(path), Counter() if skipped is None else skipped
-    columns = ["context", "question", *["answer"] * answered]
+    columns = ["context", "question", "answer"] if answered else ["context", "question"]
     questions = []
     for record in formats.read_rows(file, columns, {"answers": "answer"}):
         if isinstance(record.fields.get("Data"), list):
@@ -62,7 +69,7 @@ def _within(record: Record, name: str) -> list[Record]:
 
 
 def _with_contexts(record: Record) -> Iterator[tuple[Record, Record]]:
-    """Each question, and the record that has its context."""
+    """Yields each question's record, together with the record that has its context."""
     for name in ("data", "paragraphs"):
         if record.named(name) in record.fields and record.named("context") not in record.fields:
             for part in _within(record, name):
@@ -70,28 +77,28 @@ def _with_contexts(record: Record) -> Iterator[tuple[Record, Record]]:
             return
     if record.named("qas") in record.fields:
         yield from ((question, record) for question in _within(record, "qas"))
-    elif set(record.fields) != {"header"}:
+    elif set(record.fields) != {"header"}:  # The first line of an MRQA file is not a question.
         yield record, record
 
 
 def _question(record: Record, holder: Record, answered: bool) -> Question:
     text, name = record.text(record.named("question")), holder.named("context")
-    key = next(
-        filter(None, (record.text(record.named(k), required=False) for k in ("id", "qid"))), ""
-    )
+    key = record.text(record.named("id"), required=False)
+    key = key or record.text(record.named("qid"), required=False)
+    which = f" ({key})" if key else ""
     if not (text and holder.text(name)):
-        raise record.error(f"a question{key and f' ({key})'} or its context is empty. Fix it.")
+        raise record.error(f"a question{which} or its context is empty. Fix it.")
     context = str(holder.fields[name])  # With its spaces, which the offsets count.
     if not answered or record.fields.get("is_impossible") is True:
         return Question(context, text, id=key)
     answers = _answers(record)
     texts = tuple(dict.fromkeys(answer for answer, _ in answers))
-    question = Question(context, text, texts, _detected(record, context), key)
+    question = Question(context, text, texts, _mrqa_span(record, context), key)
     for answer, start in answers:
         if question.span is None and start is not None:
-            question = question._replace(span=_nearest(context, answer, start))
+            question = question._replace(span=_nearest_span(context, answer, start))
     if texts and not question.spans():
-        question = question._replace(span=_nearest(context, texts[0], -1))
+        question = question._replace(span=_nearest_span(context, texts[0], -1))
         if not question.span:
             problem = (
                 "is only part of a word in its context. Give its answer_start"
@@ -100,13 +107,13 @@ def _question(record: Record, holder: Record, answered: bool) -> Question:
             )
             raise record.error(
                 f"the answer {formats.excerpt(texts[0])} to {formats.excerpt(text)}"
-                f"{key and f' ({key})'} {problem}, or remove the question."
+                f"{which} {problem}, or remove the question."
             )
     return question
 
 
 def _answers(record: Record) -> list[tuple[str, float | None]]:
-    """Each answer's text, and where it is said to start."""
+    """Returns each answer's text, and the offset at which the file says that it starts."""
     given: Any = record.fields.get(record.named("answers"))
     if record.named("answers") not in record.fields:
         given = [{**record.fields, "text": record.text(record.named("answer"))}]
@@ -125,20 +132,23 @@ def _answers(record: Record) -> list[tuple[str, float | None]]:
     return answers
 
 
-def _nearest(context: str, answer: str, start: float) -> tuple[int, int] | None:
-    """Offsets are often a little off, as after a change of line ends."""
+def _nearest_span(context: str, answer: str, start: float) -> tuple[int, int] | None:
+    """Finds the mention of `answer` that is nearest to `start`, which is -1 if it is not known.
+
+    Offsets in files are often a little wrong, as after a change of line ends.
+    """
     if start >= 0 and context.startswith(answer, int(start)):
         return int(start), int(start) + len(answer)
     spans = Question(context, "", (answer,)).spans()
-    spans = spans or [match.span() for match in re.finditer(_loosely(answer), context)]
+    spans = spans or [match.span() for match in re.finditer(_loose_pattern(answer), context)]
     if start >= 0:  # Part of a word counts if it is all that there is, or is right by the offset.
         parts = [match.span() for match in re.finditer(re.escape(answer), context)]
-        spans += [span for span in parts if not spans or abs(span[0] - start) <= _SLIP]
+        spans += [span for span in parts if not spans or abs(span[0] - start) <= _OFFSET_TOLERANCE]
     return min(spans, key=lambda span: abs(span[0] - start), default=None)
 
 
-def _loosely(answer: str) -> str:
-    """A pattern for `answer` with any white space, and with its accents joined or apart.
+def _loose_pattern(answer: str) -> str:
+    """Returns a pattern for `answer` with any white space, and with its accents joined or apart.
 
     It also matches beside letters of a script that puts no spaces between words.
     """
@@ -148,8 +158,8 @@ def _loosely(answer: str) -> str:
     return f"{edge}(?:{spellings}){edge}"
 
 
-def _detected(record: Record, context: str) -> tuple[int, int] | None:
-    """The first of MRQA's spans, whose ends are inclusive."""
+def _mrqa_span(record: Record, context: str) -> tuple[int, int] | None:
+    """Returns the first of MRQA's detected spans. Their ends are inclusive, and ours are not."""
     match record.fields.get("detected_answers"):
         case None | []:
             return None
@@ -161,7 +171,7 @@ def _detected(record: Record, context: str) -> tuple[int, int] | None:
 
 
 def _trivia(record: Record, answered: bool, characters: int) -> Iterator[Question]:
-    """The file is qa/NAME.json, and its documents are in the folder `evidence` beside `qa`."""
+    """Reads TriviaQA's qa/NAME.json, whose documents are in the folder `evidence` beside `qa`."""
     evidence = record.path.resolve().parent.parent / "evidence"
     for item in _within(record, "Data"):
         # A question of the Web part may list Wikipedia's pages too, which are the other part's.

@@ -14,12 +14,12 @@ _CONSONANTS = "bdfgklmnprstv"
 
 @dataclass(frozen=True)
 class GeneratedDomains:
-    """Each domain has five words of its own. The answer is always a context's third word.
+    """Made-up domains, each with five words of its own. The answer is a context's third word.
 
     Attributes:
-        domains: How many.
-        questions: For training, in each. Half as many are for testing.
-        order: 0 for the domains in order, or another number for a fixed shuffle.
+        domains: The number of domains.
+        questions: The number of training questions in each. There are half as many for testing.
+        order: 0 keeps the domains in order, and any other number is a fixed shuffle.
 
     Example:
         >>> from lljax.data.questions import GeneratedDomains
