@@ -10,23 +10,31 @@ from lljax.fingerprint import digest
 
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 1_000_000  # In one document.
-MAX_DEPTH = 32  # Of its metadata. Far deeper, it could be stored but not sent with a hit.
+# How deeply a document's metadata may be nested. Much deeper metadata could be stored, but could
+# not be sent with a search result.
+MAX_DEPTH = 32
 
 
 @dataclass(frozen=True)
 class Layout:
-    r"""Where the parts of a file lie in its `Document.text`. Offsets count characters.
+    r"""The positions of a file's headings and pages in its `Document.text`.
+
+    All offsets count characters.
 
     Attributes:
-        headings: The offset, the level (from 1) and the text of each.
+        headings: The offset, the level (from 1) and the text of each heading.
         pages: The offset at which each page of a PDF starts.
-        first_line: The file's line number at `body`, if the text has the file's own lines.
-        body: The offset at which the text proper starts, after any front matter.
+        first_line: The line number in the file of the offset `body`, or None if the text does not
+            keep the file's own lines.
+        body: The offset at which the main text starts, after any front matter.
 
     Example:
         >>> from lljax.data import Document, Layout
-        >>> layout = Layout(headings=((0, 1, "Tea"),), first_line=1)
-        >>> document = Document("tea.md", "Tea", "# Tea\nSteep it.", layout=layout)
+        >>> layout = Layout(headings=((0, 1, "Tea"), (6, 2, "Green")), first_line=1)
+        >>> document = Document("tea.md", "Tea", "# Tea\n## Green", layout=layout)
+        >>> offset, level, heading = document.layout.headings[1]
+        >>> document.text[offset:]
+        '## Green'
     """
 
     headings: tuple[tuple[int, int, str], ...] = ()
@@ -34,17 +42,24 @@ class Layout:
     first_line: int | None = None
     body: int = 0
 
-    def __post_init__(self) -> None:  # JSON gives lists back.
+    def __post_init__(self) -> None:
+        # A layout that is read back from JSON has lists in place of tuples.
         object.__setattr__(self, "headings", tuple(map(tuple, self.headings)))
         object.__setattr__(self, "pages", tuple(self.pages))
 
 
 @dataclass(frozen=True)
 class Document:
-    """A `title` and a `text`, under the `id` that their owner gave them.
+    """A document to index, with the id that its owner gave it.
 
-    Its `metadata` is JSON data, such as a table's other columns, and its `layout` is that of the
-    file that it came from. Neither counts when documents are compared or fingerprinted.
+    The metadata and the layout do not count when documents are compared or fingerprinted.
+
+    Attributes:
+        id: The owner's name for the document, such as a file's path.
+        title: The document's title, which may be empty.
+        text: The document's text, without the title.
+        metadata: Any further JSON data, such as the other columns of a table.
+        layout: The positions of the headings and pages, if the document came from a file.
 
     Example:
         >>> from lljax.data import Document
@@ -60,20 +75,26 @@ class Document:
 
     @property
     def content(self) -> str:
-        """All that is indexed: the title, then the text."""
+        """The text that is indexed, which is the title followed by the text."""
         return f"{self.title} {self.text}".strip()
 
 
 @dataclass(frozen=True)
 class Query:
-    """A query's `text`, and the `relevant` docids that answer it, in ascending order.
+    """A query and the documents that answer it.
 
-    A docid is a document's position among all documents, in their order of arrival. Some of
-    `relevant` may lie in corpora that have not arrived yet; the first never does.
+    Attributes:
+        text: The words of the query.
+        relevant: The docids of the documents that answer the query, in ascending order. A docid is
+            a document's position among all documents, in their order of arrival. All but the first
+            may lie in corpora that have not arrived yet.
 
     Example:
-        >>> from lljax.data import Query
-        >>> query = Query("how long to steep tea", relevant=(0, 7))
+        >>> from lljax.data import GeneratedCorpora
+        >>> corpus = GeneratedCorpora().load().corpora[0]
+        >>> query = corpus.queries["test"][0]
+        >>> corpus.documents[query.relevant[0]].id
+        'doc0'
     """
 
     text: str
@@ -82,15 +103,17 @@ class Query:
 
 @dataclass(frozen=True)
 class Corpus:
-    """Documents that arrive together. Its sequences may be read from disk as they are used.
+    """Documents that arrive together, with their queries.
+
+    The documents and queries may be lazy sequences, which are read from disk as they are used.
 
     Attributes:
-        name: Of its stage.
-        first_docid: How many documents came before it.
-        documents: In the order of their docids.
-        queries: Under each name in `SPLITS`: "train", "dev" and "test".
-        digests: Under "documents" and each split's name, from a source that reads from disk, so
-            that nothing is read only to be recognised.
+        name: The name of the corpus and of the stage that indexes it, such as "D1".
+        first_docid: The docid of the first document, which is the number of earlier documents.
+        documents: The documents, in the order of their docids.
+        queries: The queries of each split in `SPLITS`, which are "train", "dev" and "test".
+        digests: Precomputed digests, under "documents" and the name of each split. A source that
+            reads from disk gives them, so that a run can recognise its data without reading it.
 
     Example:
         >>> from lljax.data import SPLITS, Corpus, Document
@@ -116,7 +139,13 @@ class Corpus:
         return f"{self.name}: {len(self.documents)} documents, {documents}"
 
     def queries_digest(self, split: str) -> str:
-        """It leaves out later corpora's documents, so it stays the same when those are added."""
+        """Computes a digest of the queries of `split`.
+
+        Docids of later corpora are left out, so adding a corpus does not change the digest.
+
+        Returns:
+            A line with the name of the corpus, the number of queries and their digest.
+        """
         if split in self.digests:
             return self.digests[split]
         queries = self.queries[split]
@@ -127,11 +156,12 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Corpora:
-    """What a source loads.
+    """The result of loading a `CorpusSource`.
 
     Attributes:
-        corpora: D0..Dn.
-        skipped: Counts of what was left out. A key reads on from its count: "3 empty documents".
+        corpora: The corpora D0..Dn, in their order of arrival.
+        skipped: Counts of the input that was left out. Each key is worded to follow its count, as
+            in "3 empty documents".
 
     Example:
         >>> from lljax.data import GeneratedCorpora
@@ -144,29 +174,34 @@ class Corpora:
 
 
 class CorpusSource(Protocol):
-    """A benchmark of DSI++: anything with a `load` that returns `Corpora`.
+    """A benchmark for DSI++, which is any object whose `load` returns `Corpora`.
 
     Example:
         >>> from lljax.data import Corpora, GeneratedCorpora
         >>> class FirstTwo:
         ...     def load(self):
         ...         return Corpora(GeneratedCorpora().load().corpora[:2])
+        >>> [len(corpus.documents) for corpus in FirstTwo().load().corpora]
+        [24, 8]
     """
 
     def load(self) -> Corpora:
-        """Reads and checks all corpora. Raises `UserError` on bad input."""
+        """Reads, checks and returns all the corpora. Raises `UserError` on bad input."""
         ...
 
 
-def is_deeper(value: Any, levels: int) -> bool:
-    """Whether its lists and mappings are nested more than `levels` deep."""
+def is_deeper(value: object, levels: int) -> bool:
+    """Returns whether the lists and mappings in `value` are nested more than `levels` deep."""
     if not isinstance(value, Mapping | list | tuple):
         return False
+    if levels == 0:
+        return True
     members = value.values() if isinstance(value, Mapping) else value
-    return not levels or any(is_deeper(each, levels - 1) for each in members)
+    return any(is_deeper(member, levels - 1) for member in members)
 
 
 def check_length(id_: str, characters: int) -> None:
+    """Raises a `UserError` if a document has more than `MAX_CHARACTERS` characters."""
     require(
         characters <= MAX_CHARACTERS,
         f"The document {id_!r} has more than {MAX_CHARACTERS:,} characters. Split it into parts.",

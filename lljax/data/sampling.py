@@ -9,18 +9,18 @@ from lljax.errors import UserError
 
 
 def shuffled(keys: Iterable[str], seed: int, purpose: str) -> list[str]:
-    """Sorts by a seeded hash. Shuffles with different `purpose`s are independent."""
+    """Shuffles keys by sorting on a seeded hash. Each `purpose` gives an independent order."""
     listed = list(keys)
     return [listed[position] for position in shuffled_positions(listed, seed, purpose).tolist()]
 
 
 def shuffled_positions(keys: Iterable[str], seed: int, purpose: str) -> np.ndarray:
-    """Where in `keys` each element of `shuffled` is. It takes 40 bytes a key."""
+    """Returns the indices that put `keys` in the order of `shuffled`, using 40 bytes a key."""
     hashes = (hashlib.sha256(f"{seed}/{purpose}/{key}".encode()).digest() for key in keys)
     return np.argsort(np.fromiter(hashes, "S32"), kind="stable")
 
 
 def check_size(name: str, value: object, minimum: int = 1) -> None:
-    """Refuses a setting that is not a count."""
+    """Raises a `UserError` unless the setting `name` is a whole number of at least `minimum`."""
     if not isinstance(value, int) or isinstance(value, bool) or value < minimum:
         raise UserError(f"{name} is {value!r}. Set it to a whole number, {minimum} or more.")

@@ -15,19 +15,24 @@ from lljax.errors import require, warn_of_skipped
 
 logger = logging.getLogger(__name__)
 
-_PLAIN = (".txt", ".md", ".tokens", ".raw")
+_PLAIN_TEXT = (".txt", ".md", ".tokens", ".raw")
 
 
 class TextSource(Protocol):
+    """A corpus for pre-training, which is any object whose `texts` yields strings."""
+
     def texts(self) -> Iterator[str]: ...
 
 
 @dataclass(frozen=True)
 class TextFiles:
-    """The lines of plain text files, and the `column` of tables and JSON Lines. Any may be gzipped.
+    """Text from the lines of plain text files, or from one column of tables and JSON Lines.
+
+    Any of the files may be gzipped.
 
     Attributes:
         path: One file, or a folder whose files are read in order of name.
+        column: The column or field that holds the text, in tables and JSON Lines.
     """
 
     path: str | None = None
@@ -38,8 +43,8 @@ class TextFiles:
             self.path, "Set DATA_DIR, or DOMAIN_TEXT for dapt, to a text file or a folder of them."
         )
         root = Path(str(self.path)).expanduser()
-        kinds: tuple[str, ...] = _PLAIN + formats.JSON_LINES + formats.TABLES
-        if root.is_dir():  # One that cannot be read is counted below, and stops nothing.
+        kinds: tuple[str, ...] = _PLAIN_TEXT + formats.JSON_LINES + formats.TABLES
+        if root.is_dir():  # In a folder, an unsupported workbook is only counted, not refused.
             kinds = tuple(kind for kind in kinds if kind not in formats.UNREAD_WORKBOOKS)
         require(root.exists(), f"{root} does not exist.")
         found = files_in(root) if root.is_dir() else [root]
@@ -48,12 +53,12 @@ class TextFiles:
         if others := len(found) - len(files):
             logger.warning("Left out: %s files whose names do not end as text does", f"{others:,}")
         for file in files:
-            if formats.suffix(file) in _PLAIN and not formats.holds_table(file, [self.column]):
+            if formats.suffix(file) in _PLAIN_TEXT and not formats.holds_table(file, [self.column]):
                 yield from (line for _, line in formats.filled_lines(file))
             else:
-                yield from self._column(file)
+                yield from self._read_column(file)
 
-    def _column(self, file: epath.Path) -> Iterator[str]:
+    def _read_column(self, file: epath.Path) -> Iterator[str]:
         empty = 0
         for row in formats.read_rows(file, [self.column]):
             if text := row.text(row.named(self.column)):
@@ -65,10 +70,10 @@ class TextFiles:
 
 @dataclass(frozen=True)
 class GeneratedText:
-    """Runs of the alphabet from random letters, for dry runs and tests."""
+    """Made-up text for dry runs and tests. Each line is a stretch of the alphabet."""
 
     lines: int = 200
 
     def texts(self) -> Iterator[str]:
         for start in np.random.default_rng(0).integers(26, size=self.lines):
-            yield " ".join(chr(97 + (start + place) % 26) for place in range(15))
+            yield " ".join(chr(ord("a") + (start + place) % 26) for place in range(15))

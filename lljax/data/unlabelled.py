@@ -1,4 +1,4 @@
-"""Reads the examples that a model is asked about, with what tells each one."""
+"""Reads unlabelled examples to predict on, each with a tag that identifies it in the output."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,11 +14,21 @@ from lljax.data.tasks import images
 from lljax.errors import require, warn_of_skipped
 from lljax.store import reading
 
-Tagged = tuple[list[dict[str, Any]], Any]
+Tagged = tuple[list[dict[str, Any]], Any]  # The tag of each example, and the examples.
 
 
 def read(path: epath.Path, kind: str, columns: Sequence[str]) -> Tagged:
-    """Texts, questions, the paths of images, or an array."""
+    """Reads the examples in a file, or in a folder of images.
+
+    Args:
+        path: The file or folder to read.
+        kind: The kind of input that the model takes: "text", "questions", "images" or "vectors".
+        columns: The columns that hold the text, if `path` is a table.
+
+    Returns:
+        A tag for each example, such as its id or its line, and the examples. These are texts,
+        questions, the paths of images, or one array.
+    """
     require(path.exists(), f"{path} does not exist.")
     tags, examples = _read(path, kind, columns)
     require(tags, f"{path} has no examples.")

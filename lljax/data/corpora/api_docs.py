@@ -27,7 +27,7 @@ _SUBMODULES = {
     "jax": "debug image lax lax.linalg nn nn.initializers ops random tree tree_util",
     "optax": "contrib losses projections schedules tree_utils",
 }
-_FIRST_SHARES = (0.3, 0.2)  # Of train and dev queries. The rest are for testing.
+_FIRST_SHARES = (0.3, 0.2)  # The shares of train and dev queries. The rest are test queries.
 _LATER_SHARES = (0.1, 0.2)
 _MIN_SUMMARY_WORDS = 2
 _MIN_TEXT_WORDS = 15
@@ -39,15 +39,18 @@ _DEPRECATION = re.compile(
 
 @dataclass(frozen=True)
 class ApiDocs:
-    """One corpus for each library, whose documents are its public functions.
+    """A benchmark with one corpus for each library, whose documents are its public functions.
 
-    A docstring's first sentence is the document's one query, and is withheld from its text.
+    The first sentence of a function's docstring is the document's only query, and is removed from
+    the document's text.
 
     Attributes:
-        libraries: Importable names, in their order of arrival. Of any but the four defaults,
-            only the named module's own functions are read.
-        sizes: Documents to sample: one number for all libraries, or one each. None takes all.
-        seed: Decides the sample, its order, and which queries are for training, dev and test.
+        libraries: The importable names of the libraries, in their order of arrival. The main
+            submodules of the four defaults are read too. For any other name, only that module's own
+            functions are read.
+        sizes: The number of documents to sample, as one number for all libraries or one for each.
+            None takes all the documents.
+        seed: The seed that decides the sample, its order, and the split of each query.
 
     Example:
         >>> from lljax.data import ApiDocs
@@ -64,7 +67,7 @@ class ApiDocs:
         earlier_summaries: set[str] = set()
         for size, library in zip(self._checked_sizes(), self.libraries, strict=True):
             entries = _read_library(library, earlier_summaries)
-            earlier_summaries.update(_fold(summary) for summary, _ in entries.values())
+            earlier_summaries.update(_normalize(summary) for summary, _ in entries.values())
             if not entries:
                 raise UserError(
                     f"{library} has no documented functions to index. Name another library in "
@@ -79,9 +82,11 @@ class ApiDocs:
             first_docid = corpora[-1].docids.stop if corpora else 0
             split_of = _assign_splits(names, _LATER_SHARES if corpora else _FIRST_SHARES, self.seed)
             queries: dict[str, list[Query]] = {split: [] for split in SPLITS}
+            documents = []
             for docid, name in enumerate(names, first_docid):
-                queries[split_of[name]].append(Query(entries[name][0], (docid,)))
-            documents = [Document(name, name, entries[name][1]) for name in names]
+                summary, text = entries[name]
+                queries[split_of[name]].append(Query(summary, (docid,)))
+                documents.append(Document(name, name, text))
             corpora.append(Corpus(library, first_docid, documents, queries))
         return Corpora(corpora)
 
@@ -118,7 +123,7 @@ def _assign_splits(names: Sequence[str], shares: tuple[float, float], seed: int)
 
 
 def _read_library(library: str, earlier_summaries: set[str]) -> dict[str, tuple[str, str]]:
-    """The summary and text of each function that its summary alone identifies, by name."""
+    """Returns the summary and text of each function whose summary is unique, by its name."""
     aliases: dict[str, dict[str, Any]] = {}  # Functions by name, under the docstring they share.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -127,12 +132,12 @@ def _read_library(library: str, earlier_summaries: set[str]) -> dict[str, tuple[
             if not hasattr(function, "__deprecated__") and not _DEPRECATION.search(docstring):
                 aliases.setdefault(docstring, {})[name] = function
     entries = {_main_name(functions): split_summary(doc) for doc, functions in aliases.items()}
-    uses = Counter(_fold(summary) for summary, _ in entries.values())
+    uses = Counter(_normalize(summary) for summary, _ in entries.values())
     return {
         name: (summary, text)
         for name, (summary, text) in entries.items()
-        if uses[_fold(summary)] == 1
-        and _fold(summary) not in earlier_summaries
+        if uses[_normalize(summary)] == 1
+        and _normalize(summary) not in earlier_summaries
         and len(summary.split()) >= _MIN_SUMMARY_WORDS
         and len(text.split()) >= _MIN_TEXT_WORDS
         and not _STUB_SUMMARY.search(summary)
@@ -140,12 +145,13 @@ def _read_library(library: str, earlier_summaries: set[str]) -> dict[str, tuple[
 
 
 def _main_name(aliases: Mapping[str, Any]) -> str:
-    """The shortest alias, of those that are the function's own name if there are any."""
+    """Chooses the shortest alias, preferring those that end in the function's own name."""
     own = [name for name, f in aliases.items() if name.endswith(f".{getattr(f, '__name__', '')}")]
     return min(own or aliases, key=lambda name: (len(name), name))
 
 
 def _public_functions(library: str) -> Iterator[tuple[str, Any]]:
+    """Yields the qualified name and the value of each public function of a library."""
     submodules = _SUBMODULES.get(library, "").split()
     for module_name in [library, *(f"{library}.{name}" for name in submodules)]:
         try:
@@ -157,10 +163,10 @@ def _public_functions(library: str) -> Iterator[tuple[str, Any]]:
             ) from None
         for name in getattr(module, "__all__", None) or dir(module):
             value = None if name.startswith("_") else getattr(module, name, None)
-            wrapped = getattr(value, "__wrapped__", None)  # As by `jax.jit`.
+            wrapped = getattr(value, "__wrapped__", None)  # `jax.jit` wraps functions, for one.
             if isinstance(value, np.ufunc) or any(map(inspect.isroutine, (value, wrapped))):
                 yield f"{module_name}.{name}", value
 
 
-def _fold(summary: str) -> str:
+def _normalize(summary: str) -> str:
     return " ".join(re.findall(r"\w+", summary.casefold()))

@@ -18,25 +18,35 @@ from lljax.errors import UserError
 
 @dataclass(frozen=True)
 class BeirSplit:
-    """One BEIR folder, shuffled and cut into D0..Dn.
+    r"""A benchmark made from one BEIR folder, which is shuffled and cut into D0..Dn.
 
-    A query belongs to the earliest corpus that holds one of its relevant documents. Documents
-    past the last corpus keep their docids in `Query.relevant`, as if they were still to arrive,
-    so that with both sizes given, more `updates` leave the earlier corpora exactly as they were.
+    A query belongs to the earliest corpus that holds one of its relevant documents. Documents past
+    the last corpus keep their docids in `Query.relevant`, as if they were still to arrive. So when
+    both sizes are given, raising `updates` leaves the earlier corpora exactly as they were.
 
     Attributes:
-        data_dir: The folder.
-        first_size: Documents in D0. None takes all that the updates leave.
-        update_size: Documents in each later corpus. None shares out all that D0 leaves, or with
-            no `first_size` either, makes each a fifth of D0.
-        updates: How many corpora follow D0.
-        seed: Decides the order of documents, and which queries are held out if there is no dev.
-        keep_tested: Keep every document that a test query needs, and fill up at random.
-        shrink_to_fit: Scale the sizes down if there are too few documents, rather than refuse.
+        data_dir: The folder with `corpus.jsonl`, `queries.jsonl` and `qrels/`.
+        first_size: The number of documents in D0. None takes all that the updates leave.
+        update_size: The number of documents in each later corpus. None divides what D0 leaves
+            between them. If `first_size` is None too, each is a fifth of the size of D0.
+        updates: The number of corpora that follow D0.
+        seed: The seed that decides the order of the documents, and which train queries are held out
+            if the folder has no dev split.
+        keep_tested: Whether to keep every document that a test query needs, and fill the remaining
+            places at random.
+        shrink_to_fit: Whether to scale the sizes down if there are too few documents. Otherwise
+            that is an error.
 
     Example:
+        >>> from pathlib import Path
         >>> from lljax.data import BeirSplit
-        >>> source = BeirSplit("scifact", first_size=3000, update_size=1000, keep_tested=True)
+        >>> Path("teas/qrels").mkdir(parents=True)
+        >>> lines = [f'{{"_id": "{n}", "text": "Tea {n}"}}\n' for n in range(7)]
+        >>> _ = Path("teas/corpus.jsonl").write_text("".join(lines))
+        >>> _ = Path("teas/queries.jsonl").write_text('{"_id": "q", "text": "green tea"}')
+        >>> _ = Path("teas/qrels/test.tsv").write_text("q\t3\t1\n")
+        >>> [len(corpus.documents) for corpus in BeirSplit("teas", updates=2).load().corpora]
+        [5, 1, 1]
     """
 
     data_dir: epath.PathLike | None
@@ -61,14 +71,15 @@ class BeirSplit:
 
 @dataclass(frozen=True)
 class BeirFolders:
-    """BEIR folders in their order of arrival, each a corpus that is named after its folder.
+    """A benchmark with one corpus for each BEIR folder, named after the folder.
 
-    Judgements may name documents of the same folder or an earlier one. Queries are optional, and
-    stay with the folder that brought them, so another folder never changes the earlier corpora.
+    A folder's judgements may name its own documents or those of an earlier folder. Queries are
+    optional, and stay with their folder, so adding a folder never changes the earlier corpora.
 
     Attributes:
-        folders: The folders.
-        seed: Decides the order of documents, and which queries are held out if there is no dev.
+        folders: The BEIR folders, in their order of arrival.
+        seed: The seed that decides the order of the documents, and which train queries are held out
+            if a folder has no dev split.
 
     Example:
         >>> from pathlib import Path
@@ -104,17 +115,13 @@ class BeirFolders:
             first_docid = len(docids)
             order = shuffled(folder.documents, self.seed, "documents")
             docids.update(zip(order, itertools.count(first_docid)))
-            corpora.append(
-                Corpus(
-                    _corpus_name(folder.path, taken=(corpus.name for corpus in corpora)),
-                    first_docid,
-                    [folder.documents[id_] for id_ in order],
-                    {
-                        split: list(numbered_queries(folder.queries, split, docids, self.seed))
-                        for split in SPLITS
-                    },
-                )
-            )
+            name = _corpus_name(folder.path, taken=(corpus.name for corpus in corpora))
+            documents = [folder.documents[id_] for id_ in order]
+            queries = {
+                split: list(numbered_queries(folder.queries, split, docids, self.seed))
+                for split in SPLITS
+            }
+            corpora.append(Corpus(name, first_docid, documents, queries))
             skipped += folder.skipped
         return Corpora(corpora, dict(skipped))
 
@@ -122,6 +129,7 @@ class BeirFolders:
 def _claim_ids(
     kind: str, ids: Iterable[str], folder: epath.Path, owners: dict[str, epath.Path]
 ) -> None:
+    """Records `folder` as the owner of these ids, and refuses any that another folder has."""
     for id_ in ids:
         if id_ in owners:
             raise UserError(
@@ -132,7 +140,7 @@ def _claim_ids(
 
 
 def _corpus_name(folder: epath.Path, taken: Iterable[str]) -> str:
-    """A name that is safe for a folder, and unique even where letter case is ignored."""
+    """Returns a name that is safe as a folder's name, and unique even ignoring letter case."""
     name = os.path.basename(os.path.abspath(folder))
     stem = re.sub(r"[^\w.-]+", "_", name)[:60].strip("._-") or "corpus"
     used = {other.casefold() for other in taken}

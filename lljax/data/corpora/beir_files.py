@@ -23,7 +23,7 @@ _ENDING = r"(\.(tsv|csv|txt|qrels|xlsx))?(\.gz)?"
 
 @dataclass(frozen=True)
 class BeirFiles:
-    """The files of a folder."""
+    """The paths of a BEIR folder's corpus, queries and judgements (qrels)."""
 
     corpus: epath.Path
     queries: epath.Path | None
@@ -34,21 +34,23 @@ class BeirFiles:
         return [path for path in (self.corpus, self.queries, *self.qrels.values()) if path]
 
     def read(self, into: Collector, with_metadata: bool = False) -> None:
+        """Adds the documents, queries and judgements to the collector `into`."""
         for record in formats.read_json_lines(self.corpus):
             id_, text = id_and_text(record)
             title = record.text(record.named("title"), required=False)
             metadata = record.others("_id", "title", "text") if with_metadata else {}
             into.add_document(record, Document(id_, title, text, metadata))
         into.require_documents(self.corpus)
-        for record in formats.read_json_lines(self.queries) if self.queries else ():
-            into.add_query(record, *id_and_text(record))
+        if self.queries:
+            for record in formats.read_json_lines(self.queries):
+                into.add_query(record, *id_and_text(record))
         for split, path in self.qrels.items():
             into.add_qrels(split, path)
 
 
 @dataclass(frozen=True)
 class BeirFolder:
-    """A folder's usable contents, in memory and by id."""
+    """The usable contents of a BEIR folder, held in memory by id."""
 
     path: epath.Path
     documents: Mapping[str, Document]
@@ -61,9 +63,11 @@ def id_and_text(record: formats.Record) -> tuple[str, str]:
 
 
 def find_files(path: epath.Path, *, needs_queries: bool) -> BeirFiles:
+    """Finds the files of a BEIR folder, and raises a `UserError` if one is missing."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder. Check the path. {LAYOUT}")
-    corpus, qrels = require_file(path / "corpus.jsonl"), find_qrels(path)
+    corpus = require_file(path / "corpus.jsonl")
+    qrels = find_qrels(path)
     find_queries = require_file if needs_queries or qrels else formats.find_file
     queries = find_queries(path / "queries.jsonl")
     if queries and not qrels:
@@ -72,26 +76,30 @@ def find_files(path: epath.Path, *, needs_queries: bool) -> BeirFiles:
 
 
 def find_qrels(folder: epath.Path) -> dict[str, epath.Path]:
-    """Each split's judgements: SPLIT.tsv, or else the one table that is named for the split."""
-    place = formats.find_file(folder / "qrels")
-    if not (place and place.is_dir()):
+    """Finds each split's judgements, in SPLIT.tsv or in the one table named after the split."""
+    qrels_folder = formats.find_file(folder / "qrels")
+    if not (qrels_folder and qrels_folder.is_dir()):
         return {}
     found = {}
     for split in SPLITS:
-        if file := formats.find_file(place / f"{split}.tsv"):
+        if file := formats.find_file(qrels_folder / f"{split}.tsv"):
             found[split] = file
             continue
         word = _SPLIT_NAMES[split]
         mention = re.compile(f"(?![.~]).*(?<![a-z])({word})(?![a-z])")
-        alike = sorted(file for file in place.iterdir() if mention.match(file.name.lower()))
-        if not alike:
+        candidates = sorted(
+            file for file in qrels_folder.iterdir() if mention.match(file.name.lower())
+        )
+        if not candidates:
             continue
-        if len(alike) > 1 or not re.fullmatch(f"({word}){_ENDING}", alike[0].name.lower()):
+        if len(candidates) > 1 or not re.fullmatch(
+            f"({word}){_ENDING}", candidates[0].name.lower()
+        ):
             raise UserError(
-                f"{' or '.join(map(str, alike))} may be the {split} judgements. "
-                f"Save them as {place / split}.tsv, or move them out of that folder."
+                f"{' or '.join(map(str, candidates))} may be the {split} judgements. "
+                f"Save them as {qrels_folder / split}.tsv, or move them out of that folder."
             )
-        found[split] = alike[0]
+        found[split] = candidates[0]
     return found
 
 
@@ -111,6 +119,7 @@ def read_folder(
 
 
 def require_file(path: epath.Path) -> epath.Path:
+    """Returns `path` or its gzipped form, and raises a `UserError` if neither exists."""
     if not (file := formats.find_file(path)):
         raise UserError(f"{path} is missing. {LAYOUT}")
     return file

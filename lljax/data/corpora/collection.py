@@ -27,7 +27,7 @@ class JudgedQueries:
     has_dev: bool
 
     def with_dev(self, seed: int) -> "JudgedQueries":
-        """If the data set has no dev split, a seeded fifth of the train queries become it."""
+        """Holds out a seeded fifth of the train queries as a dev split, if there is none."""
         if self.has_dev:
             return self
         train = dict(self.judgements["train"])
@@ -37,15 +37,19 @@ class JudgedQueries:
 
 
 class Collector:
-    """Takes what a reader finds, refuses duplicate ids, and counts what cannot be used.
+    """Collects what a reader finds, refuses duplicate ids, and counts what cannot be used.
 
-    It hands each document to `keep` and holds only its id. A judgement is added after the
-    document and the query that it names, and may also name one of `earlier_documents`.
+    Add a judgement only after the document and the query that it names.
+
+    Args:
+        keep: A function that is given each usable document. The collector holds only the ids.
+        earlier_documents: The ids of documents from elsewhere that judgements may also name.
     """
 
     def __init__(self, keep: Callable[[Document], object], earlier_documents: Container[str] = ()):
         self.skipped: Counter[str] = Counter()
-        self._keep, self._earlier_documents = keep, earlier_documents
+        self._keep = keep
+        self._earlier_documents = earlier_documents
         self._document_lines: dict[str, int] = {}
         self._empty_documents: set[str] = set()
         self._query_places: dict[str, tuple[epath.Path, int]] = {}
@@ -58,7 +62,9 @@ class Collector:
     def add_document(self, record: formats.Record, document: Document) -> None:
         if document.id in self._document_lines:
             first = self._document_lines[document.id]
-            raise record.error(_duplicate("document", document.id, f"{record.unit} {first}"))
+            raise record.error(
+                _duplicate_message("document", document.id, f"{record.unit} {first}")
+            )
         self._document_lines[document.id] = record.line
         if document.content:
             self._keep(document)
@@ -76,7 +82,7 @@ class Collector:
         if id_ in self._query_places:
             path, line = self._query_places[id_]
             first = f"{record.unit} {line}" + ("" if path == record.path else f" of {path}")
-            raise record.error(_duplicate("query", id_, first))
+            raise record.error(_duplicate_message("query", id_, first))
         self._query_places[id_] = record.path, record.line
         if text:
             self._queries[id_] = text
@@ -104,8 +110,9 @@ class Collector:
                 )
             # trec_eval ignores the second column, but a document's name there means another layout.
             second = row.text("iteration", required=False)
-            is_name = not second.replace(".", "").isdecimal() and self.has_document(second)
-            if is_name and not self.has_document(row.id("corpus-id")):
+            is_number = second.replace(".", "").isdecimal()
+            names_a_document = not is_number and self.has_document(second)
+            if names_a_document and not self.has_document(row.id("corpus-id")):
                 raise row.error(
                     "four columns with no header, but not TREC's (query-id, 0, corpus-id, score). "
                     "Add a header that names query-id, corpus-id and score."
@@ -115,7 +122,7 @@ class Collector:
             self.skipped["qrels files with no judgements"] += 1
 
     def finish(self) -> JudgedQueries:
-        """Keeps each query in the last split that judges it, if a document is relevant there."""
+        """Returns the queries that have a relevant document, each in its last judged split."""
         judgements = self._judgements
         last = {query_id: split for split in SPLITS for query_id in judgements[split]}
         separated: dict[str, Judgements] = {split: {} for split in SPLITS}
@@ -128,7 +135,7 @@ class Collector:
         return JudgedQueries(self._queries, separated, has_dev=bool(judgements["dev"]))
 
 
-def _duplicate(kind: str, id_: str, first: str) -> str:
+def _duplicate_message(kind: str, id_: str, first: str) -> str:
     return (
         f"duplicate {kind} id {id_!r}, first used on {first}. "
         "Remove one of them, or give it another id."

@@ -1,4 +1,4 @@
-"""How one data set is cut into D0..Dn: the sizes, the order of arrival, and whose each query is."""
+"""Cuts one data set into D0..Dn: the sizes, the order of arrival, and each query's corpus."""
 
 import bisect
 import itertools
@@ -14,13 +14,16 @@ from lljax.data.sampling import check_size, shuffled, shuffled_positions
 from lljax.errors import UserError, require
 
 _FIRST_TO_UPDATE = 5  # The thesis's D0 has 50,000 documents, and each update 10,000.
+_TESTED, _JUDGED, _OTHER = range(3)  # The priorities with which documents are kept, best first.
 
 
 @dataclass(frozen=True)
 class Cut:
-    """A source's settings, as `BeirSplit` and `MsMarco` describe them.
+    """The settings that decide how a data set is cut. `BeirSplit` and `MsMarco` describe them.
 
-    Messages call the source `owner`, and its data `origin`.
+    Attributes:
+        owner: The name of the source's class, for error messages.
+        origin: The place that the data came from, for error messages.
     """
 
     owner: str
@@ -36,9 +39,10 @@ class Cut:
 
     @classmethod
     def of(cls, source: object, origin: object) -> "Cut":
-        """With those of the settings that `source` has."""
-        names = [each.name for each in fields(cls)[2:] if hasattr(source, each.name)]
-        return cls(type(source).__name__, str(origin), **{n: getattr(source, n) for n in names})
+        """Builds a cut from those of its settings that `source` has as attributes."""
+        names = [field.name for field in fields(cls) if field.name not in ("owner", "origin")]
+        settings = {name: getattr(source, name) for name in names if hasattr(source, name)}
+        return cls(type(source).__name__, str(origin), **settings)
 
     def __post_init__(self) -> None:
         check_size(f"{self.owner}.updates", self.updates, minimum=0)
@@ -47,13 +51,14 @@ class Cut:
                 check_size(f"{self.owner}.{name}", size, minimum)
 
     @property
-    def _planned(self) -> int:
+    def _planned_updates(self) -> int:
         return self.updates if self.cut_for is None else self.cut_for
 
     def sizes(self, available: int) -> list[int]:
-        """Of every corpus that the cut is made for, and of any further updates."""
+        """Returns the size of every corpus that the cut is made for, and of any later updates."""
         sizes = self._planned_sizes(available)
-        sizes += [self.update_size or sizes[-1]] * (self.updates - self._planned)
+        extra_updates = max(self.updates - self._planned_updates, 0)
+        sizes += [self.update_size or sizes[-1]] * extra_updates
         require(
             sum(sizes) <= available,
             f"{self._shortage(sizes, available)} Lower {self.owner}.updates, or raise "
@@ -64,50 +69,60 @@ class Cut:
     def apply(
         self, ids: Sequence[str], queries: JudgedQueries, sizes: Sequence[int]
     ) -> tuple[np.ndarray, list[dict[str, list[Query]]]]:
-        """The position in `ids` of each docid, and the queries of each corpus by split."""
+        """Orders the documents, and assigns each query to the corpus of its first document.
+
+        Returns:
+            The position in `ids` of each docid, and the queries of each corpus by split.
+        """
         judged = {split: set().union(*queries.judgements[split].values()) for split in SPLITS}
         any_judged = set().union(*judged.values())
         positions = {id_: n for n, id_ in enumerate(ids) if id_ in any_judged}
         if self.keep_tested:
-            tiers = np.full(len(ids), 2, np.int8)
-            tiers[list(positions.values())] = 1 if self.prefer_judged else 2
-            tiers[[positions[id_] for id_ in judged["test"]]] = 0
-            order = self._tested_first(ids, tiers, sum(sizes[: self._planned + 1]))
+            priorities = np.full(len(ids), _OTHER, np.int8)
+            if self.prefer_judged:
+                priorities[list(positions.values())] = _JUDGED
+            priorities[[positions[id_] for id_ in judged["test"]]] = _TESTED
+            order = self._tested_first(ids, priorities, sum(sizes[: self._planned_updates + 1]))
         else:
             order = shuffled_positions(ids, self.seed, "documents")
 
         docid_at = np.argsort(order)
         docids = {id_: docid_at.item(position) for id_, position in positions.items()}
         ends = list(itertools.accumulate(sizes))
-        shares: list[dict[str, list[Query]]] = [{split: [] for split in SPLITS} for _ in ends]
+        corpus_queries: list[dict[str, list[Query]]] = [
+            {split: [] for split in SPLITS} for _ in ends
+        ]
         for split in SPLITS:
             for query in numbered_queries(queries, split, docids, self.seed):
                 if query.relevant[0] < ends[-1]:
-                    shares[bisect.bisect_right(ends, query.relevant[0])][split].append(query)
-        return order[: ends[-1]], shares
+                    corpus = bisect.bisect_right(ends, query.relevant[0])
+                    corpus_queries[corpus][split].append(query)
+        return order[: ends[-1]], corpus_queries
 
-    def _tested_first(self, ids: Sequence[str], tiers: np.ndarray, total: int) -> np.ndarray:
-        """An order whose first `total` are a shuffle of the lowest tiers. Tier 0 must fit."""
-        tested = np.count_nonzero(tiers == 0)
+    def _tested_first(self, ids: Sequence[str], priorities: np.ndarray, total: int) -> np.ndarray:
+        """Returns an order that starts with the `total` documents of best priority, shuffled."""
+        tested = np.count_nonzero(priorities == _TESTED)
         require(
             tested <= total,
             f"The test queries of {self.origin} need {tested:,} documents, but the corpora "
             f"hold {total:,}. Raise the sizes, or set {self.owner}.keep_tested=False.",
         )
         order = shuffled_positions(ids, self.seed, "filling")
-        order = order[np.argsort(tiers[order], kind="stable")]
+        order = order[np.argsort(priorities[order], kind="stable")]
         chosen = order[:total]
         order[:total] = chosen[shuffled_positions((ids[n] for n in chosen), self.seed, "documents")]
         return order
 
     def _planned_sizes(self, available: int) -> list[int]:
-        first, update, updates = self.first_size, self.update_size, self._planned
-        if first and not update and updates:
-            each, extra = divmod(max(available - first, updates), updates)
-            later = [each + (n < extra) for n in range(updates)]
+        updates = self._planned_updates
+        if self.update_size:
+            later = [self.update_size] * updates
+        elif self.first_size and updates:  # The updates share what D0 leaves, as evenly as can be.
+            size, remainder = divmod(max(available - self.first_size, updates), updates)
+            later = [size + 1] * remainder + [size] * (updates - remainder)
         else:
-            later = [update or max(available // (_FIRST_TO_UPDATE + updates), 1)] * updates
-        sizes = [first or max(available - sum(later), 1), *later]
+            later = [max(available // (_FIRST_TO_UPDATE + updates), 1)] * updates
+        sizes = [self.first_size or max(available - sum(later), 1), *later]
         needed = sum(sizes)
         if needed <= available:
             return sizes
@@ -138,15 +153,18 @@ def corpora_of(
     documents: Sequence[Document],
     queries: Sequence[Mapping[str, Sequence[Query]]],
 ) -> list[Corpus]:
-    """D0..Dn, from all the documents in their order of arrival and the queries of each corpus."""
+    """Builds D0..Dn from the documents in their order of arrival, and each corpus's queries."""
     bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
-    return [Corpus(f"D{n}", a, documents[a:b], queries[n]) for n, (a, b) in enumerate(bounds)]
+    return [
+        Corpus(f"D{n}", start, documents[start:stop], queries[n])
+        for n, (start, stop) in enumerate(bounds)
+    ]
 
 
 def numbered_queries(
     queries: JudgedQueries, split: str, docids: Mapping[str, int], seed: int
 ) -> Iterator[Query]:
-    """A split's queries in a seeded order, with docids in place of their documents' ids."""
+    """Yields a split's queries in a seeded order, with docids in place of documents' ids."""
     judgements = queries.judgements[split]
     for query_id in shuffled(judgements, seed, "queries"):
         relevant = sorted(docids[id_] for id_ in judgements[query_id])

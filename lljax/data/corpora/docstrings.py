@@ -1,4 +1,4 @@
-"""Turns a NumPy- or Google-style docstring into a summary and plain prose that lacks it."""
+"""Splits a NumPy- or Google-style docstring into its summary and the rest, as plain prose."""
 
 import re
 import textwrap
@@ -40,7 +40,10 @@ _INLINE_MARKUP = [
 
 
 def split_summary(docstring: str) -> tuple[str, str]:
-    """A dedented docstring's first sentence, and the rest as prose. Either may be empty."""
+    """Returns a dedented docstring's first sentence, and the rest as prose. Either may be empty.
+
+    The summary serves as a query, so every repetition of it is removed from the rest.
+    """
     blocks = re.split(r"\n\s*\n", _BOILERPLATE.sub("", docstring).strip())
     while blocks and _SIGNATURE.fullmatch(blocks[0].strip()):
         del blocks[0]
@@ -48,10 +51,10 @@ def split_summary(docstring: str) -> tuple[str, str]:
         blocks[0] = textwrap.dedent(blocks[0].partition("\n")[2])
     opening, *rest = "\n".join(_prose_lines("\n\n".join(blocks))).strip().split("\n\n")
     if _GOOGLE_HEADING.match(opening):
-        return "", _plain(" ".join([opening, *rest]))
-    summary, *more = _SENTENCE_END.split(_plain(opening), maxsplit=1)
+        return "", _strip_markup(" ".join([opening, *rest]))
+    summary, *more = _SENTENCE_END.split(_strip_markup(opening), maxsplit=1)
     summary = summary.rstrip(".: ")
-    text = " ".join([*more, _plain(" ".join(rest))])
+    text = " ".join([*more, _strip_markup(" ".join(rest))])
     if words := re.findall(r"[^\W_]+", summary):
         recurrence = re.compile(
             r"(?<![^\W_])" + r"[\W_]+".join(words) + r"[^\W_]*\.?", re.IGNORECASE
@@ -62,12 +65,13 @@ def split_summary(docstring: str) -> tuple[str, str]:
 
 
 def _prose_lines(docstring: str) -> Iterator[str]:
-    """The lines that are left without examples, references, tables and directives."""
+    """Yields the lines of a docstring, without examples, references, tables and directives."""
     lines = docstring.splitlines()
     in_dropped_section = in_doctest = False
     dropped_indent: int | None = None  # Lines that are indented further than this are dropped.
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        text, indent = line.strip(), len(line) - len(line.lstrip())
+        text = line.strip()
+        indent = len(line) - len(line.lstrip())
         if not text:
             in_doctest = False
             yield ""
@@ -98,7 +102,7 @@ def _prose_lines(docstring: str) -> Iterator[str]:
                 dropped_indent = indent
 
 
-def _plain(text: str) -> str:
+def _strip_markup(text: str) -> str:
     for pattern, replacement in _INLINE_MARKUP:
         text = pattern.sub(replacement, text)
     return text.strip()

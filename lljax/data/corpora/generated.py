@@ -15,16 +15,17 @@ _QUERIES = {"train": 4, "dev": 1, "test": 2}  # For each document.
 
 @dataclass(frozen=True)
 class GeneratedCorpora:
-    """D0..Dn of 20-word documents. More `updates` leave the earlier corpora as they were.
+    """A made-up benchmark of 20-word documents, which a tiny model can learn.
 
-    Each document has four words that no other has, three times each, among words common to all.
-    Each of its queries is a different arrangement of three of the four.
+    Each document has four words of its own, three times each, among words that all documents share.
+    Each of its queries is a different arrangement of three of those four. Raising `updates` leaves
+    the earlier corpora as they were.
 
     Attributes:
-        first_size: Documents in D0.
-        update_size: Documents in each later corpus.
-        updates: How many corpora follow D0.
-        seed: Of the words.
+        first_size: The number of documents in D0.
+        update_size: The number of documents in each later corpus.
+        updates: The number of corpora that follow D0.
+        seed: The seed from which the words are drawn.
 
     Example:
         >>> from lljax.data import GeneratedCorpora
@@ -44,7 +45,8 @@ class GeneratedCorpora:
         rng = random.Random(f"{self.seed}/generated")
         common = shuffled(_SYLLABLES, self.seed, "common")[:_COMMON_WORDS]
         used: set[str] = set()
-        corpora, first_docid = [], 0
+        corpora = []
+        first_docid = 0
         for n, size in enumerate([self.first_size] + [self.update_size] * self.updates):
             documents = []
             queries: dict[str, list[Query]] = {split: [] for split in SPLITS}
@@ -52,7 +54,7 @@ class GeneratedCorpora:
                 own = [_new_word(rng, used) for _ in range(_OWN_WORDS)]
                 body = own * 2 + rng.sample(common, 8)
                 rng.shuffle(body)
-                # The own words come first, where no truncation can cut them off.
+                # The document's own words come first, where no truncation can cut them off.
                 documents.append(Document(f"doc{docid}", "", " ".join(own + body)))
                 phrases = [" ".join(words) for words in itertools.permutations(own, 3)]
                 rng.shuffle(phrases)

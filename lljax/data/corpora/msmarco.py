@@ -30,22 +30,23 @@ _FILES = {
 }
 _TFDS_BATCH = 4096
 _BEIR = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets/msmarco.zip"
-# Its own test split is TREC's 43 queries, which the thesis does not use.
+# The archive's own test split is TREC's 43 queries, which the thesis does not use.
 _IN_ZIP = ("corpus.jsonl", "queries.jsonl", "qrels/train.tsv", "qrels/dev.tsv")
 
 
 @dataclass(frozen=True)
 class MsMarco(PreparedBenchmark):
-    """From the release's TSV files, from TFDS, or from the archive that BEIR publishes.
+    """The MS MARCO passage benchmark, from its TSV files, from TFDS, or from BEIR's archive.
 
-    The train split gives the train and dev queries, and the small dev split the test queries.
-    `PreparedBenchmark` has the other attributes.
+    The data set's train split gives the train and dev queries, and its small dev split gives the
+    test queries. The other attributes are those of `PreparedBenchmark`.
 
     Attributes:
-        prefer_judged: With `keep_tested`, fill up with passages that have a query before any other.
-            Only one passage in seventeen has one.
-        predicted_queries: A file of docTTTTTquery's queries, which replace the real train queries.
-        queries_per_passage: How many of each passage's predicted queries are used.
+        prefer_judged: Whether the places that `keep_tested` leaves go first to passages that have a
+            query. Only one passage in seventeen has one.
+        predicted_queries: The path of a file of docTTTTTquery's predicted queries, which replace
+            the real train queries.
+        queries_per_passage: The number of predicted queries to use for each passage.
 
     Example:
         >>> from lljax.data import MsMarco
@@ -70,9 +71,9 @@ class MsMarco(PreparedBenchmark):
     def load(self) -> Corpora:
         check_size("MsMarco.queries_per_passage", self.queries_per_passage)
         if not self.predicted_queries:
-            return self._used(self._load())
+            return self._requested_corpora(self._load())
         predicted = PredictedQueries.at(self.predicted_queries, self.queries_per_passage)
-        return self._used(predicted.as_train_queries(self._load(), self._cache()))
+        return self._requested_corpora(predicted.as_train_queries(self._load(), self._cache()))
 
     def _find_files(self, folder: epath.Path) -> Reader | None:
         if not (collection := formats.find_file(folder / "collection.tsv")):
@@ -122,17 +123,17 @@ class MsMarco(PreparedBenchmark):
 
 
 def _find_split(folder: epath.Path, split: str) -> tuple[epath.Path, epath.Path] | None:
-    """The files of queries and of judgements. One without the other is a mistake."""
-    alone = None
+    """Finds a split's files of queries and of judgements, and refuses one without the other."""
+    problem = None
     for qrels_name, names in _FILES[split].items():
         qrels = formats.find_file(folder / qrels_name)
         queries = next(filter(None, (formats.find_file(folder / name) for name in names)), None)
         if qrels and queries:
             return queries, qrels
         if present := qrels or queries:
-            alone = f"{present} is there, but {names[0] if qrels else qrels_name} is missing."
-    if alone:
-        raise UserError(f"{alone} Put it in the same folder.")
+            problem = f"{present} is there, but {names[0] if qrels else qrels_name} is missing."
+    if problem:
+        raise UserError(f"{problem} Put it in the same folder.")
     return None
 
 
@@ -149,13 +150,15 @@ def _read_files(
 
 
 def _read_texts(path: epath.Path) -> Iterator[tuple[formats.Record, str, str]]:
+    """Yields the place, the id and the text of each line of a file of passages or queries."""
     for number, cells in formats.read_tab_separated(path):
-        record, id_ = formats.Record(path, number, {}), cells[0].strip()
+        record = formats.Record(path, number, {})
+        id_ = cells[0].strip()
         if id_.isascii() and id_.isdecimal() and len(cells) > 1 and not "".join(cells[2:]).strip():
             yield record, id_, cells[1].strip()
         elif "".join(cells).strip():
             found = formats.excerpt("\t".join(cells))
             raise record.error(
                 f"expected a whole number, a tab and a text, but found {found}. "
-                "Write each line so, with no header."
+                "Write each line that way, with no header."
             )

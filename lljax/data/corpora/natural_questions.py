@@ -25,9 +25,9 @@ from lljax.errors import UserError, require
 
 logger = logging.getLogger(__name__)
 
-_NAMES = {"train": "train", "test": "dev"}  # What Natural Questions calls our splits.
+_SPLIT_NAMES = {"train": "train", "test": "dev"}  # What Natural Questions calls our splits.
 _SHARDS = {"train": 50, "test": 5}  # In the original release.
-_HUB_READERS = 16  # At once. The network is the limit, and the hub limits the rate of requests.
+_HUB_READERS = 16  # More processes would only wait for the network and the hub's rate limit.
 _FEATURES = {"id": True, "question": {"text"}, "document": {"url": True, "tokens": {"token"}}}
 _TAG = re.compile(r"</?[A-Z][A-Za-z0-9]*(_.*)?>")  # Such as </P> and <Td_colspan="2">.
 _PAGE_TOP = re.compile(
@@ -36,7 +36,7 @@ _PAGE_TOP = re.compile(
 
 
 class _Question(NamedTuple):
-    """All that is kept of a record. `text` is the article's, the first time that it is met."""
+    """The part of a record that is kept. `text` is the article, or None if it came earlier."""
 
     line: int
     id: str
@@ -47,13 +47,16 @@ class _Question(NamedTuple):
 
 @dataclass(frozen=True)
 class NaturalQuestions(PreparedBenchmark):
-    """From the Hugging Face hub, or a copy: Parquet, original or simplified files, TFDS or BEIR.
+    """The Natural Questions benchmark, in which a question retrieves its Wikipedia article.
 
-    A document is a Wikipedia title, in the first revision met. The train split gives the train and
-    dev queries, and the dev split the test queries. `PreparedBenchmark` has the other attributes.
+    The data comes from the Hugging Face hub, or from your own copy in Parquet, in the original or
+    simplified files, in TFDS or in a BEIR folder. There is one document for each Wikipedia title,
+    in the first revision that is read. The data set's train split gives the train and dev queries,
+    and its dev split gives the test queries. The other attributes are those of `PreparedBenchmark`.
 
     Attributes:
-        max_words: How much of each article is kept. None keeps all. A BEIR folder is never cut.
+        max_words: The number of words to keep of each article. None keeps all of them. The articles
+            of a BEIR folder are never cut.
 
     Example:
         >>> from lljax.data import NaturalQuestions
@@ -73,7 +76,7 @@ class NaturalQuestions(PreparedBenchmark):
         "dsi_pp_nq.gin",
         earlier_files=[
             f"https://storage.googleapis.com/natural_questions/v1.0/{name}/nq-{name}-{n:02}.jsonl.gz"
-            for split, name in _NAMES.items()
+            for split, name in _SPLIT_NAMES.items()
             for n in range(_SHARDS[split])
         ],
     )
@@ -87,16 +90,16 @@ class NaturalQuestions(PreparedBenchmark):
     def load(self) -> Corpora:
         if self.max_words is not None:
             check_size("NaturalQuestions.max_words", self.max_words)
-        return self._used(self._load(reading={"max_words": self.max_words}))
+        return self._requested_corpora(self._load(reading={"max_words": self.max_words}))
 
     def _find_files(self, folder: epath.Path) -> Reader | None:
         if formats.find_file(folder / "corpus.jsonl"):
             beir = beir_files.find_files(folder, needs_queries=True)
             return Reader(beir.paths, beir.read)
-        files = {split: _find_split(folder, split) for split in _NAMES}
+        files = {split: _find_split(folder, split) for split in _SPLIT_NAMES}
         if not any(files.values()):
             return None
-        for split, name in _NAMES.items():
+        for split, name in _SPLIT_NAMES.items():
             require(files[split], f"{folder} has no {name} files. It needs\n{self._LAYOUTS}")
         read = functools.partial(self._read_files, files, self._cache())
         return Reader([*files["train"], *files["test"]], read)
@@ -104,13 +107,13 @@ class NaturalQuestions(PreparedBenchmark):
     def _read_release(self, cache: Cache, into: Collector) -> None:
         # The list is kept, so that a resumed preparation reads the revision that it began with.
         kept, listed = cache.entry("NaturalQuestions-revision", self._RELEASE.files, _list_hub)
-        files = {split: [hub.HubFile(*file) for file in listed[split]] for split in _NAMES}
-        every = [*files["train"], *files["test"]]
+        files = {split: [hub.HubFile(*file) for file in listed[split]] for split in _SPLIT_NAMES}
+        all_files = [*files["train"], *files["test"]]
         logger.info(
             "That is revision %s: %d files of %.1f GiB in all. Their HTML is not fetched.",
-            every[0].revision,
-            len(every),
-            sum(file.size for file in every) / 2**30,
+            all_files[0].revision,
+            len(all_files),
+            sum(file.size for file in all_files) / 2**30,
         )
         try:
             self._read_files(files, cache, into, _HUB_READERS)
@@ -128,28 +131,28 @@ class NaturalQuestions(PreparedBenchmark):
         max_processes: int | None = None,
     ) -> None:
         for split, paths in files.items():
-            if len(paths) < (count := _shard_count(split, paths[0].name)):
-                absent = f"of the release's {count} {_NAMES[split]} files, which are absent"
+            count = _shard_count(split, paths[0].name)
+            if len(paths) < count:
+                absent = f"of the release's {count} {_SPLIT_NAMES[split]} files, which are absent"
                 into.skipped[absent] = count - len(paths)
         split_of = {path: split for split, paths in files.items() for path in paths}
         extract = functools.partial(_questions_in_file, max_words=self.max_words)
         kept = shards.extracted(
             [*split_of], extract, cache, "NaturalQuestions-shard", self.max_words, max_processes
         )
-        # In the order of their names, whichever was finished first.
+        # The shards are merged in the order of their names, not in the order that they finished.
         for (path, split), rows in zip(split_of.items(), kept, strict=True):
-            _add(into, split, path, itertools.starmap(_Question, rows))
+            _add_questions(into, split, path, itertools.starmap(_Question, rows))
 
     def _read_tfds(self, copy: tfds_copy.Copy, into: Collector) -> None:
         for split, name in (("train", "train"), ("test", "validation")):
-            records = map(_as_in_a_file, copy.records(name, _FEATURES, batch_size=1))
-            _add(
-                into, split, copy.folder / name, _questions(records, _page_in_tfds, self.max_words)
-            )
+            records = map(_from_tfds, copy.records(name, _FEATURES, batch_size=1))
+            questions = _questions(records, _page_in_tfds, self.max_words)
+            _add_questions(into, split, copy.folder / name, questions)
 
 
 def _list_hub(_: Path) -> dict[str, Any]:
-    """For each split, the fields of each shard's `HubFile`."""
+    """Lists each split's shards on the hub, as the fields of their `HubFile`s."""
     files = hub.list_files(nq_parquet.REPOSITORY, nq_parquet.FOLDER)
     listed = {}
     for split, name in nq_parquet.SPLITS.items():
@@ -165,19 +168,20 @@ def _list_hub(_: Path) -> dict[str, Any]:
 
 
 def _shard_count(split: str, name: str) -> int:
-    """How many files the whole split has, given the name of one."""
+    """Returns the number of files in a whole split, given the name of one of them."""
     if name.endswith(".parquet"):
         return nq_parquet.shard_count(name)
     return _SHARDS[split] if re.search(r"-\d+\.jsonl", name) else 1
 
 
 def _find_split(folder: epath.Path, split: str) -> list[epath.Path]:
-    """The file that holds the whole split, which is the quicker to read, or else its shards."""
-    name = _NAMES[split]
+    """Finds the one file that holds a whole split, which is quicker to read, or its shards."""
+    name = _SPLIT_NAMES[split]
     places = [place for place in (folder, folder / name) if place.is_dir()]
-    plain = sorted({p.parent / p.name.removesuffix(".gz") for at in places for p in at.iterdir()})
+    entries = (path for place in places for path in place.iterdir())
+    without_gz = sorted({path.parent / path.name.removesuffix(".gz") for path in entries})
     for pattern in (f"simplified-nq-{name}", f"nq-{name}-all", rf"nq-{name}-\d+"):
-        matches = [path for path in plain if re.search(rf"{pattern}\.jsonl$", path.name)]
+        matches = [path for path in without_gz if re.search(rf"{pattern}\.jsonl$", path.name)]
         if files := [file for path in matches if (file := formats.find_file(path))]:
             return files
     for place in (folder, folder / nq_parquet.FOLDER, folder / name):
@@ -187,7 +191,7 @@ def _find_split(folder: epath.Path, split: str) -> list[epath.Path]:
 
 
 def _page_in_file(record: formats.Record) -> str:
-    """The page as the simplified files have it, so that every layout gives the same text."""
+    """Returns the page as the simplified files have it, so every layout gives the same text."""
     if "document_tokens" not in record.fields:
         return record.text("document_text")
     tokens = [each.get("token") for each in record.nested("document_tokens", dict)]
@@ -196,7 +200,8 @@ def _page_in_file(record: formats.Record) -> str:
     return " ".join(token.replace(" ", "_") for token in tokens)
 
 
-def _as_in_a_file(example: formats.Record) -> formats.Record:
+def _from_tfds(example: formats.Record) -> formats.Record:
+    """Renames the fields of a TFDS example to those of the original files."""
     page = example.fields["document"]
     fields = {
         "example_id": example.fields["id"],
@@ -224,13 +229,16 @@ def _questions(
 ) -> Iterator[_Question]:
     seen = set()
     for record in records:
-        title, id_ = _title(record), record.id("example_id")
-        text = None if title in seen else _prose(page_of(record), max_words)
+        title = _title(record)
+        id_ = record.id("example_id")
+        text = None if title in seen else _article_text(page_of(record), max_words)
         seen.add(title)
         yield _Question(record.line, id_, record.text("question_text"), title, text)
 
 
-def _add(into: Collector, split: str, path: epath.Path, questions: Iterable[_Question]) -> None:
+def _add_questions(
+    into: Collector, split: str, path: epath.Path, questions: Iterable[_Question]
+) -> None:
     """Adds each question and, if its title is new, its article."""
     for line, id_, question, title, text in questions:
         place = formats.Record(path, line, {})
@@ -241,7 +249,7 @@ def _add(into: Collector, split: str, path: epath.Path, questions: Iterable[_Que
 
 
 def _title(record: formats.Record) -> str:
-    """From the address, since the simplified files have no other."""
+    """Returns the article's title from its URL, since the simplified files have no other."""
     query = html.unescape(record.text("document_url")).partition("?")[2]
     if title := parse_qs(query).get("title", [""])[0].replace("_", " ").strip():
         return title
@@ -250,8 +258,8 @@ def _title(record: formats.Record) -> str:
     )
 
 
-def _prose(page: str, max_words: int | None) -> str:
-    """The words after the heading and the navigation links, which would fill a short input."""
+def _article_text(page: str, max_words: int | None) -> str:
+    """Returns a page's words, less the tags, heading and links that would fill a short input."""
     tokens = _PAGE_TOP.sub("", page, count=1).split(" ")
     words = (token for token in tokens if token and not _TAG.fullmatch(token))
     return " ".join(itertools.islice(words, max_words))

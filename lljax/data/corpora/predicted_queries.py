@@ -24,8 +24,9 @@ from lljax.store import buckets
 
 @dataclass(frozen=True)
 class PredictedQueries:
-    """JSON Lines of `id` and `predicted_queries`, or lines of queries with tabs between them.
+    """A file of predicted queries, of which the first `per_passage` of each passage are used.
 
+    It is either JSON Lines with `id` and `predicted_queries`, or lines of tab-separated queries.
     Those lines have no ids: the first is for passage 0, the next for passage 1, and so on.
     """
 
@@ -42,6 +43,7 @@ class PredictedQueries:
         return cls(path, per_passage)
 
     def as_train_queries(self, loaded: Prepared, cache: Cache) -> Corpora:
+        """Returns the corpora with the predicted queries in place of their train queries."""
         inputs = {
             "files": stamps([self.path]),
             "per_passage": self.per_passage,
@@ -49,7 +51,7 @@ class PredictedQueries:
         }
         write = functools.partial(self._write, loaded.corpora, loaded.collection_size)
         folder, facts = cache.entry("MsMarco-predicted", inputs, write)
-        stored = _Stored(folder)
+        stored = _StoredQueries(folder)
         corpora = [
             dataclasses.replace(
                 corpus,
@@ -61,10 +63,13 @@ class PredictedQueries:
         return Corpora(corpora, {**loaded.skipped, **facts["skipped"]})
 
     def _write(self, corpora: Sequence[Corpus], passages: int, folder: Path) -> dict[str, Any]:
+        """Stores the queries of the corpora's passages in `folder`, and returns their digests."""
         documents = itertools.chain.from_iterable(corpus.documents for corpus in corpora)
         docids = {document.id: docid for docid, document in enumerate(documents)}
-        rows, counts = np.full(len(docids), -1), np.zeros(len(docids), np.int64)
-        next_row, skipped = itertools.count(), Counter[str]()
+        rows = np.full(len(docids), -1)  # The stored row of each docid, or -1 if it has none.
+        counts = np.zeros(len(docids), np.int64)
+        next_row = itertools.count()
+        skipped = Counter[str]()
         with writing_rows(folder / "queries") as write, progress("reading", "passages") as count:
             for record, id_, texts in self._read(passages):
                 count()
@@ -75,7 +80,8 @@ class PredictedQueries:
                         f"passage {id_!r} has had a line before. Remove one of them."
                     )
                 kept = [text for each in texts[: self.per_passage] if (text := each.strip())]
-                rows[docid], counts[docid] = next(next_row), len(kept)
+                rows[docid] = next(next_row)
+                counts[docid] = len(kept)
                 skipped["empty predicted queries"] += self.per_passage - len(kept)
                 write(kept)
         require(counts.any(), f"{self.path} has no query for any of the passages. Check the file.")
@@ -83,17 +89,18 @@ class PredictedQueries:
         np.save(folder / "rows.npy", rows)
         np.save(folder / "starts.npy", np.concatenate([[0], np.cumsum(counts)]))
 
-        stored = _Stored(folder)
+        stored = _StoredQueries(folder)
         digests = {
             corpus.name: f"{corpus.name}: {len(stored.queries(corpus.docids))} predicted queries, "
             + digest(map(stored.texts, corpus.docids))
             for corpus in corpora
         }
-        return {"digests": digests, "skipped": +skipped}
+        return {"digests": digests, "skipped": +skipped}  # The plus drops counts of zero.
 
     def _read(self, passages: int) -> Iterator[tuple[formats.Record, str, list[str]]]:
         is_json = formats.suffix(self.path) in formats.JSON_LINES
-        for record, id_, texts in self._read_json() if is_json else self._read_tabs(passages):
+        lines = self._read_json() if is_json else self._read_tabs(passages)
+        for record, id_, texts in lines:
             if len(texts) < self.per_passage:
                 raise record.error(
                     f"expected {self.per_passage} queries, but found {len(texts)}. Lower "
@@ -120,8 +127,8 @@ class PredictedQueries:
         )
 
 
-class _Stored:
-    """One row of queries for each passage, seen as one sequence in the order of docids."""
+class _StoredQueries:
+    """The stored rows of queries, one for each passage, as one sequence in docid order."""
 
     def __init__(self, folder: Path):
         self._read = functools.lru_cache(maxsize=1)(Rows(folder / "queries").read)

@@ -1,15 +1,14 @@
-"""What the large benchmarks share: their settings, and preparation through the cache.
+"""The settings that the large benchmarks share, and their preparation through the cache.
 
-There are two entries in the cache. The collection is the data set as it was read, which is slow
-and serves every seed. The split holds the order of documents, the queries and the digests. Both are
-also kept beside a run that is in a bucket, where a new worker finds them.
+A benchmark has two entries in the cache. The collection is the data set as it was read, which is
+slow to make and serves every seed. The split holds the order of documents, the queries and the
+digests. Both are also kept beside a run that is in a bucket, where a new worker finds them.
 """
 
 import abc
 import contextlib
 import dataclasses
 import functools
-import itertools
 import json
 import logging
 import os
@@ -39,7 +38,7 @@ _BESIDE_THE_RUN = "prepared_data"
 
 
 class Reader(NamedTuple):
-    """A data set in one layout. `paths` are the files that change whenever what is read does."""
+    """A function that reads a data set in one layout, and the files that it depends on."""
 
     paths: Sequence[Any]
     read: Callable[[Collector], None]
@@ -49,10 +48,10 @@ class Release(NamedTuple):
     """A data set as it is published.
 
     Attributes:
-        files: Its addresses, by which the cache knows it.
-        description: What a download fetches, in words.
-        config: The gin file that uses it.
-        earlier_files: The addresses by which an earlier release of lljax knew it in the cache.
+        files: The addresses of its files, which are also its key in the cache.
+        description: A phrase that tells the user what a download fetches.
+        config: The gin file that uses the data set.
+        earlier_files: The addresses that were its key in an earlier release of lljax.
     """
 
     files: Sequence[Any]
@@ -63,30 +62,36 @@ class Release(NamedTuple):
 
 @dataclass(frozen=True)
 class Prepared(Corpora):
-    """Every corpus of the cut, used or not, and how many documents the data set has in all."""
+    """All the corpora of a cut, used or not, and the number of documents in the data set."""
 
     collection_size: int = 0
 
 
 @dataclass(frozen=True)
 class PreparedBenchmark(abc.ABC):
-    """A large data set, cut into D0..Dn as the thesis's section 7.2.2 does.
+    """A large data set, cut into D0..Dn as in section 7.2.2 of the thesis.
 
     Attributes:
-        data_dir: A folder of the data set's files, or a TFDS data folder. None is TFDS's own.
-        first_size: Documents in D0. None takes all that the updates leave.
-        update_size: Documents in each later corpus. None shares out all that D0 leaves.
-        updates: How many corpora follow D0. It never changes the earlier ones.
-        cut_for: How many updates the cut is made for: the tested documents are spread over D0 and
-            that many. Any further update is filled with documents that were left over.
-        seed: Decides the order of documents, and which train queries become the dev queries.
-        keep_tested: Keep every document that a test query needs, and fill up at random.
-        shrink_to_fit: Scale the sizes down if there are too few documents, rather than refuse.
-        download: Read the data set from its publisher if it is not there. None does so only
-            without a `data_dir`, so that a mistyped folder is an error.
-        cache_dir: A local folder for the prepared data. None is $XDG_CACHE_HOME/lljax/data.
-        beside: A run's folder. If it is in a bucket, the prepared data is also kept next to it, in
-            `prepared_data`, so that no other machine prepares it again.
+        data_dir: A folder of the data set's files, or a TFDS data folder. None means TFDS's default
+            folder.
+        first_size: The number of documents in D0. None takes all that the updates leave.
+        update_size: The number of documents in each later corpus. None divides what D0 leaves
+            between them.
+        updates: The number of corpora that follow D0. Changing it never changes the earlier ones.
+        cut_for: The number of updates that the cut is made for. The documents that test queries
+            need are spread over D0 and this many updates. Any later update is filled with documents
+            that were left over.
+        seed: The seed that decides the order of the documents, and which train queries become the
+            dev queries.
+        keep_tested: Whether to keep every document that a test query needs, and fill the remaining
+            places at random.
+        shrink_to_fit: Whether to scale the sizes down if there are too few documents. Otherwise
+            that is an error.
+        download: Whether to download the data set from its publisher if it is missing. None
+            downloads it only when no `data_dir` is given, so that a mistyped folder is an error.
+        cache_dir: A local folder for the prepared data. None means $XDG_CACHE_HOME/lljax/data.
+        beside: The folder of a run. If it is in a bucket, the prepared data is also kept next to
+            it, in `prepared_data`, so that no other machine prepares the data again.
     """
 
     data_dir: epath.PathLike | None = None
@@ -107,32 +112,44 @@ class PreparedBenchmark(abc.ABC):
 
     @abc.abstractmethod
     def _find_files(self, folder: epath.Path) -> Reader | None:
-        """The reader of the files in `folder`, if it has any that belong to the data set."""
+        """Returns a reader of the data set's files in `folder`, or None if it has none."""
 
     @abc.abstractmethod
-    def _read_tfds(self, copy: tfds_copy.Copy, into: Collector) -> None: ...
+    def _read_tfds(self, copy: tfds_copy.Copy, into: Collector) -> None:
+        """Adds the contents of a TFDS copy to the collector `into`."""
 
     @abc.abstractmethod
-    def _read_release(self, cache: Cache, into: Collector) -> None: ...
+    def _read_release(self, cache: Cache, into: Collector) -> None:
+        """Downloads the publisher's copy, and adds its contents to the collector `into`."""
 
     @abc.abstractmethod
     def load(self) -> Corpora: ...
 
     def planned_sizes(self) -> list[int] | None:
-        """The most documents that each corpus has, if the settings alone say."""
+        """Works out the sizes of the corpora from the settings, without reading any data.
+
+        Returns:
+            The largest possible size of each corpus, or None if a size depends on the data.
+        """
         if self.first_size and self.update_size:
             return [self.first_size] + [self.update_size] * self.updates
         return None
 
     def _load(self, reading: Any = None) -> Prepared:
-        """`reading` is JSON data: the settings that the reader's output depends on."""
-        folder, cache = self._folder, self._cache()
+        """Prepares the collection and the split, unless they are cached, and opens the corpora.
+
+        `reading` is JSON data with the settings that the reader's output depends on.
+        """
+        folder = self._folder
+        cache = self._cache()
         cut = Cut.of(self, folder)
-        if not (reader := self._own_copy(folder)):
+        if not (reader := self._local_reader(folder)):
             cache = self._cache(folder if self.data_dir else None)  # A download goes to DATA_DIR.
-            reader = self._published(folder, cache, reading)
+            reader = self._published_reader(folder, cache, reading)
         inputs = {"files": stamps(reader.paths), "reading": reading}
-        collection, facts = cache.entry(cut.owner, inputs, functools.partial(_collect, reader))
+        collection, facts = cache.entry(
+            cut.owner, inputs, functools.partial(_write_collection, reader)
+        )
         sizes = cut.sizes(facts["documents"])
         inputs = {
             "collection": collection.name,
@@ -142,21 +159,24 @@ class PreparedBenchmark(abc.ABC):
             "keep_tested": self.keep_tested,
             "prefer_judged": cut.prefer_judged,
         }
-        write = functools.partial(_split, collection, cut, sizes)
+        write = functools.partial(_write_split, collection, cut, sizes)
         split, digests = cache.entry(f"{cut.owner}-split", inputs, write)
-        corpora = _open(collection, split, sizes)
+        corpora = _open_corpora(collection, split, sizes)
         return Prepared(
             [dataclasses.replace(each, digests=digests[each.name]) for each in corpora],
             facts["skipped"],
             facts["documents"] + facts["skipped"].get("empty documents", 0),
         )
 
-    def _used(self, loaded: Corpora) -> Corpora:
+    def _requested_corpora(self, loaded: Corpora) -> Corpora:
+        """Keeps D0 and the first `updates` updates, of all those that the cut was made for."""
         return Corpora(loaded.corpora[: self.updates + 1], loaded.skipped)
 
     def _cache(self, shared: epath.Path | None = None) -> Cache:
-        if not shared and not buckets.is_local(run := str(self.beside)):
-            parent = re.sub(r"(://.+)/[^/]+$", r"\1", run.rstrip("/"))  # A bucket is its own.
+        run = str(self.beside)
+        if not shared and not buckets.is_local(run):
+            # A run at the top of a bucket has no parent, so the bucket itself is used.
+            parent = re.sub(r"(://.+)/[^/]+$", r"\1", run.rstrip("/"))
             shared = buckets.path(parent) / _BESIDE_THE_RUN
         return Cache(self.cache_dir, f"{type(self).__name__}.cache_dir", shared)
 
@@ -168,40 +188,43 @@ class PreparedBenchmark(abc.ABC):
         )
         return buckets.path(self.data_dir or tfds_copy.default_folder())
 
-    def _own_copy(self, folder: epath.Path) -> Reader | None:
+    def _local_reader(self, folder: epath.Path) -> Reader | None:
+        """Returns a reader of the user's own files or TFDS copy, or None if there is neither."""
         if self.data_dir and (files := self._find_files(folder)):
             return files
         if copy := self._TFDS.find(folder):
             return Reader([copy.info_file], functools.partial(self._read_tfds, copy))
         return None
 
-    def _published(self, folder: epath.Path, cache: Cache, reading: Any) -> Reader:
-        """The reader of the publisher's copy, if that is in the cache or may be downloaded."""
-        kind, release = type(self).__name__, self._RELEASE
+    def _published_reader(self, folder: epath.Path, cache: Cache, reading: Any) -> Reader:
+        """Returns a reader of the publisher's copy, if it is cached or may be downloaded."""
+        kind = type(self).__name__
+        release = self._RELEASE
 
         def read(into: Collector) -> None:
             logger.info("Downloading %s: %s.", kind, release.description)
             self._read_release(cache, into)
 
-        def is_kept(files: Sequence[Any], only_shared: bool) -> bool:
+        def is_cached(files: Sequence[Any], only_shared: bool) -> bool:
             return cache.has(kind, {"files": stamps(files), "reading": reading}, only_shared)
 
-        # The earlier one comes first, since runs that were begun with it resume on no other.
-        choices = [files for files in (release.earlier_files, release.files) if files]
         may_download = not self.data_dir if self.download is None else self.download
         only_shared = bool(self.data_dir) and not may_download
-        if kept := next((files for files in choices if is_kept(files, only_shared)), None):
-            return Reader(kept, read)
+        # The earlier files come first, since a run that began with them can resume on no others.
+        for files in (release.earlier_files, release.files):
+            if files and is_cached(files, only_shared):
+                return Reader(files, read)
         if not may_download:
-            raise self._absent(folder)
+            raise self._missing_data_error(folder)
         return Reader(release.files, read)
 
-    def _absent(self, folder: epath.Path) -> UserError:
-        problem = f"There is no prepared TFDS copy of {self._TFDS.name} in {folder}."
-        if self.data_dir:
-            problem = f"{folder} " + (
-                "lacks this data set." if folder.is_dir() else "is not a folder."
-            )
+    def _missing_data_error(self, folder: epath.Path) -> UserError:
+        if not self.data_dir:
+            problem = f"There is no prepared TFDS copy of {self._TFDS.name} in {folder}."
+        elif folder.is_dir():
+            problem = f"{folder} lacks this data set."
+        else:
+            problem = f"{folder} is not a folder."
         return UserError(
             f"{problem}\n"
             f"To download it ({self._RELEASE.description}), add --gin.DOWNLOAD=True.\n"
@@ -215,13 +238,14 @@ class PreparedBenchmark(abc.ABC):
 
 @contextlib.contextmanager
 def progress(description: str, unit: str) -> Iterator[Callable[[], object]]:
-    """Yields a function that counts one more. In a log file the count is shown now and then."""
+    """Yields a function that advances a progress bar by one. A log file gets fewer updates."""
     interval = 0.2 if sys.stderr.isatty() else 30
     with tqdm(desc=description, unit=f" {unit}", mininterval=interval, delay=5) as bar:
         yield bar.update
 
 
-def _collect(reader: Reader, folder: Path) -> dict[str, Any]:
+def _write_collection(reader: Reader, folder: Path) -> dict[str, Any]:
+    """Reads a whole data set into `folder`. Returns the counts of kept and skipped input."""
     logger.info("Reading %s into %s, once.", os.path.dirname(str(reader.paths[0])), folder.parent)
     with writing_rows(folder / "documents") as write, progress("reading", "documents") as count:
 
@@ -237,25 +261,28 @@ def _collect(reader: Reader, folder: Path) -> dict[str, Any]:
     return {"documents": len(Rows(folder / "documents")), "skipped": collector.skipped}
 
 
-def _split(collection: Path, cut: Cut, sizes: Sequence[int], folder: Path) -> dict[str, Any]:
+def _write_split(collection: Path, cut: Cut, sizes: Sequence[int], folder: Path) -> dict[str, Any]:
+    """Writes the documents' order and each corpus's queries, and returns their digests."""
     logger.info("Cutting the corpora for seed %s, once.", cut.seed)
     stored = json.loads((collection / "queries.json").read_text())
     queries = JudgedQueries(**stored).with_dev(cut.seed)
     ids = list(Rows(collection / "documents").view(lambda row: row[0]))
-    order, shares = cut.apply(ids, queries, sizes)
+    order, corpus_queries = cut.apply(ids, queries, sizes)
     np.save(folder / "order.npy", order)
-    for (n, share), split in itertools.product(enumerate(shares), SPLITS):
-        with writing_rows(folder / f"D{n}-{split}") as write:
-            for query in share[split]:
-                write([query.text, query.relevant])
+    for n, by_split in enumerate(corpus_queries):
+        for split in SPLITS:
+            with writing_rows(folder / f"D{n}-{split}") as write:
+                for query in by_split[split]:
+                    write([query.text, query.relevant])
     return {
         corpus.name: {"documents": corpus.documents_digest}
         | {split: corpus.queries_digest(split) for split in SPLITS}
-        for corpus in _open(collection, folder, sizes)
+        for corpus in _open_corpora(collection, folder, sizes)
     }
 
 
-def _open(collection: Path, split: Path, sizes: Sequence[int]) -> list[Corpus]:
+def _open_corpora(collection: Path, split: Path, sizes: Sequence[int]) -> list[Corpus]:
+    """Opens the prepared corpora, whose documents and queries are read as they are used."""
     order = mapped_array(split / "order.npy")
     documents = Rows(collection / "documents").view(lambda row: Document(*row), order)
     queries = [

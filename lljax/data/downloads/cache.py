@@ -1,4 +1,4 @@
-"""Folders of prepared data, each written once and then only read, and their copies in a bucket."""
+"""The cache of prepared data. Each entry is a folder that is written once and then only read."""
 
 import contextlib
 import json
@@ -24,9 +24,9 @@ _MANIFEST = "manifest.json"
 
 
 def stamps(paths: Sequence[Any]) -> list[Any]:
-    """Tells whether input files have changed, without reading them.
+    """Returns the path, size and modification time of each file, which show if it has changed.
 
-    What is not a path is a published file, which never changes.
+    Anything that is not a path is a published file. That never changes, so its address is enough.
     """
 
     def stamp(path: epath.Path) -> list[Any]:
@@ -37,30 +37,39 @@ def stamps(paths: Sequence[Any]) -> list[Any]:
 
 
 class Cache:
-    """The cache in `root`, or under the user's cache folder.
+    """A cache of prepared data on local disk, which other users cannot read.
 
-    `setting` is what names `root`, for errors. Each entry is also copied to `shared`, from where
-    other machines fetch it in place of writing it. Entries are closed to other users.
+    Args:
+        root: The folder of the cache. None means a folder under the user's cache folder.
+        setting: The name of the setting that gave `root`, for error messages.
+        shared: A folder, usually in a bucket, that gets a copy of each entry. Other machines fetch
+            that copy instead of preparing the entry again.
     """
 
     def __init__(self, root: str | None, setting: str, shared: epath.Path | None = None):
         require("://" not in (root or ""), f"{setting} is {root}. Set it to a local folder.")
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._root = Path(root).expanduser() if root else home / "lljax" / "data"
-        self._setting, self._shared, self._is_default = setting, shared, not root
+        self._is_default = not root
+        self._setting = setting
+        self._shared = shared
 
     def has(self, kind: str, inputs: Any, only_shared: bool = False) -> bool:
-        name = _name(kind, inputs)
+        """Returns whether an entry exists, here or in the shared folder, or only in the latter."""
+        name = _entry_name(kind, inputs)
         is_here = not only_shared and os.path.exists(self._root / name)
         return is_here or bool(self._shared and (self._shared / name / _MANIFEST).exists())
 
     def copies(self, folder: Path) -> list[epath.PathLike]:
-        """Every place where the entry in `folder` is kept."""
+        """Returns every place where the entry in `folder` is kept."""
         return [folder, self._shared / folder.name] if self._shared else [folder]
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        """An empty folder on the cache's disk. It is deleted, after a kill by the next call."""
+        """Yields an empty folder on the cache's disk, and deletes it afterwards.
+
+        If the process is killed, the next call deletes what was left.
+        """
         folder = self._root / "scratch"
         with FileLock(self._root / "scratch.lock"):
             shutil.rmtree(folder, ignore_errors=True)
@@ -73,8 +82,17 @@ class Cache:
     def entry(
         self, kind: str, inputs: Any, write: Callable[[Path], dict[str, Any]]
     ) -> tuple[Path, dict[str, Any]]:
-        """The folder that `write` filled for these inputs, and the JSON data that it returned."""
-        folder = self._root / _name(kind, inputs)
+        """Finds the entry for `inputs`, and fetches or writes it if it is missing.
+
+        Args:
+            kind: The start of the entry's name.
+            inputs: JSON data that covers everything the entry depends on.
+            write: A function that fills the folder it is given, and returns JSON data about it.
+
+        Returns:
+            The entry's folder, and the data that `write` returned when the entry was made.
+        """
+        folder = self._root / _entry_name(kind, inputs)
         copy = self._shared and self._shared / folder.name
         is_shared = self.has(kind, inputs, only_shared=True)
 
@@ -86,7 +104,7 @@ class Cache:
                 if copy and is_shared and not folder.exists():
                     is_shared = _fetch(copy, folder)
                 if not folder.exists():
-                    _commit(folder, inputs, write)
+                    _write_entry(folder, inputs, write)
 
         try:
             if not folder.exists():
@@ -96,22 +114,27 @@ class Cache:
                 f"Cannot write prepared data to {self._root}: {error.strerror or error}. "
                 f"Make room there, or set {self._setting} to another folder."
             ) from None
-        # An earlier release left both open. A root that the user named may hold other things.
-        for ours in (self._root, folder) if self._is_default else (folder,):
+        # An earlier release left the root and its entries readable by others. A root that the user
+        # named may hold other things, so its permissions are left alone.
+        own_folders = [self._root, folder] if self._is_default else [folder]
+        for own_folder in own_folders:
             with contextlib.suppress(OSError):  # A cache may be on a read-only disk.
-                make_private(ours)
+                make_private(own_folder)
         manifest = _checked_manifest(folder)
         if copy and not is_shared:
-            _share(folder, manifest, copy)
+            _upload(folder, manifest, copy)
         return folder, manifest["facts"]
 
 
-def _name(kind: str, inputs: Any) -> str:
+def _entry_name(kind: str, inputs: Any) -> str:
     return f"{kind}-{digest([FORMAT_VERSION, inputs])}"
 
 
-def _share(folder: Path, manifest: dict[str, Any], copy: epath.Path) -> None:
-    """A bucket cannot rename a folder, so the manifest goes last and says that all is there."""
+def _upload(folder: Path, manifest: dict[str, Any], copy: epath.Path) -> None:
+    """Copies an entry to the shared folder.
+
+    A bucket cannot rename a folder, so the manifest is written last and marks the copy as complete.
+    """
     try:
         copy.mkdir(parents=True, exist_ok=True)
         for name in manifest["files"]:
@@ -125,7 +148,7 @@ def _share(folder: Path, manifest: dict[str, Any], copy: epath.Path) -> None:
 
 
 def _fetch(copy: epath.Path, folder: Path) -> bool:
-    """Whether the copy was whole. If it was not, it has to be written again."""
+    """Copies a shared entry to `folder`. Returns False if it is damaged and must be rewritten."""
     try:
         with replacing(folder, durable=True, locked=True) as partial:
             make_private(partial)
@@ -133,7 +156,7 @@ def _fetch(copy: epath.Path, folder: Path) -> bool:
             lengths = json.loads((partial / _MANIFEST).read_text())["files"]
             for name in lengths:
                 _copy(copy / name, partial / Path(name).name)
-            if not lengths.items() <= _lengths(partial).items():
+            if not lengths.items() <= _file_sizes(partial).items():
                 raise ValueError("a file has another length")
     except (FileNotFoundError, ValueError) as error:
         logger.warning("%s is damaged (%s), and is prepared again.", copy, reason(error))
@@ -146,14 +169,16 @@ def _copy(source: epath.PathLike, target: epath.PathLike) -> None:
     buckets.attempt("copy", place, lambda: epath.Path(str(source)).copy(str(target), True))
 
 
-def _commit(folder: Path, inputs: Any, write: Callable[[Path], dict[str, Any]]) -> None:
+def _write_entry(folder: Path, inputs: Any, write: Callable[[Path], dict[str, Any]]) -> None:
+    """Writes an entry and its manifest, so that the folder appears complete or not at all."""
     with replacing(folder, durable=True, locked=True) as partial:
         make_private(partial)
         manifest = {"format_version": FORMAT_VERSION, "inputs": inputs, "facts": write(partial)}
-        (partial / _MANIFEST).write_text(json.dumps(manifest | {"files": _lengths(partial)}))
+        (partial / _MANIFEST).write_text(json.dumps(manifest | {"files": _file_sizes(partial)}))
 
 
 def _checked_manifest(folder: Path) -> dict[str, Any]:
+    """Reads an entry's manifest, and checks that its files have the recorded sizes."""
     damaged = f"The prepared data in {folder} is damaged. Delete that folder, and run again."
     try:
         manifest = json.loads(buckets.attempt("read", folder, (folder / _MANIFEST).read_text))
@@ -161,9 +186,9 @@ def _checked_manifest(folder: Path) -> dict[str, Any]:
         raise UserError(damaged) from None
     except OSError as error:
         raise UserError(f"Cannot read the prepared data in {folder}: {error}.") from None
-    require(manifest["files"].items() <= _lengths(folder).items(), damaged)
+    require(manifest["files"].items() <= _file_sizes(folder).items(), damaged)
     return manifest
 
 
-def _lengths(folder: Path) -> dict[str, int]:
+def _file_sizes(folder: Path) -> dict[str, int]:
     return {path.name: path.stat().st_size for path in folder.iterdir()}

@@ -1,6 +1,7 @@
-"""A data set's files on the Hugging Face hub, each at one revision and read in byte ranges.
+"""Reads byte ranges of a data set's files on the Hugging Face hub, at a fixed revision.
 
-The hub's client takes its address from `HF_ENDPOINT`, and the token from `HF_TOKEN` or a login.
+The hub's client takes its address from `HF_ENDPOINT`, and the token from `HF_TOKEN` or a login. A
+file that is read once from start to end, from any other server, is a `web.Url`.
 """
 
 import io
@@ -8,13 +9,13 @@ import os
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from lljax.errors import TransientError, UserError, reason, require, retry
 
 _T = TypeVar("_T")
 
-_TIMEOUT = 60  # Seconds of silence that count as a fault.
+_TIMEOUT = 60  # A request fails after this many seconds without data.
 _OWN_COPY = "or set DATA_DIR to a copy that you have"
 
 
@@ -36,7 +37,7 @@ class HubFile:
 
     def open(self, mode: str = "rb") -> io.RawIOBase:
         """Opens the file without a buffer: each read is one request, for those bytes alone."""
-        return _Ranges(self)
+        return _RangeReader(self)
 
 
 def list_files(repository: str, folder: str) -> list[HubFile]:
@@ -54,13 +55,16 @@ def list_files(repository: str, folder: str) -> list[HubFile]:
     return _request(f"list {repository} on the Hugging Face hub", ask)
 
 
-class _Ranges(io.RawIOBase):
-    """The client's own `HfFileSystem` would ask the hub's API again in each process, and the API
-    has a far lower rate limit than files have.
+class _RangeReader(io.RawIOBase):
+    """A seekable file that makes one HTTP range request for each read.
+
+    The client's own `HfFileSystem` would call the hub's API again in each process, and the API has
+    a far lower rate limit than file downloads have.
     """
 
     def __init__(self, file: HubFile):
-        self._file, self._position = file, 0
+        self._file = file
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -87,12 +91,12 @@ class _Ranges(io.RawIOBase):
         from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 
         file = self._file
-        wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
         # The client waits for the end of a rate limit's window. Other faults are left to `retry`.
         response = http_backoff(
             "GET",
             hf_hub_url(file.repository, file.path, repo_type="dataset", revision=file.revision),
-            headers=build_hf_headers(headers=wanted),
+            headers=build_hf_headers(headers=headers),
             timeout=_TIMEOUT,
             retry_on_status_codes=429,
             retry_on_exceptions=(),
@@ -107,6 +111,7 @@ class _Ranges(io.RawIOBase):
 
 
 def _request(what: str, action: Callable[[], _T]) -> _T:
+    """Runs `action`, retries transient faults, and turns any other error into a `UserError`."""
     try:
         return retry(what, action, _is_transient)
     except (UserError, TransientError):
@@ -118,9 +123,9 @@ def _request(what: str, action: Callable[[], _T]) -> _T:
         ) from None
 
 
-def _is_transient(error: Any) -> bool:
+def _is_transient(error: Exception) -> bool:
     if status := getattr(getattr(error, "response", None), "status_code", None):
         return status in (408, 429) or status >= 500
-    # By name, since the hub's HTTP library changes with its version.
+    # Errors are matched by class name, since the hub's HTTP library changes with its version.
     faults = {"NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"}
     return any(kind.__name__ in faults for kind in type(error).__mro__)

@@ -1,4 +1,4 @@
-"""Reads a data set's shards in parallel. What is kept of each is an entry of the cache."""
+"""Reads a data set's shards in parallel, and caches the rows that are extracted from each."""
 
 import gzip
 import itertools
@@ -16,11 +16,11 @@ from lljax.store import buckets, reading
 
 logger = logging.getLogger(__name__)
 
-# Takes a shard's path, and gives rows of JSON data. It is pickled.
+# A function from a shard's path to rows of JSON data. It must be picklable.
 Extract = Callable[[Any], Iterable[Any]]
 
 _ROWS = "rows.jsonl.gz"
-_IDLE_SECONDS = 60  # Then a process ends, so that none stays behind a parent that was killed.
+_IDLE_SECONDS = 60  # An idle worker then exits, so that none outlives a parent that was killed.
 
 
 def extracted(
@@ -31,21 +31,34 @@ def extracted(
     settings: Any,
     max_processes: int | None = None,
 ) -> list[Iterator[Any]]:
-    """The rows of each shard. `settings` is JSON data: all that `extract` depends on.
+    """Runs `extract` on each shard that is not cached yet, with one process for each core.
 
-    There is a process for each core, up to `max_processes`. A kill loses the shard that each was
-    reading, and no other. After an error no shard is begun, and those that are under way are
-    finished and kept.
+    A kill loses only the shards that were being read. After an error no new shard is started, and
+    those in progress are finished and kept.
+
+    Args:
+        shards: The files to read, as paths or `HubFile`s.
+        extract: The function that turns one shard into rows.
+        cache: The cache that keeps each shard's rows.
+        kind: The start of the names of the cache's entries.
+        settings: JSON data that covers everything `extract` depends on.
+        max_processes: An upper limit on the number of processes.
+
+    Returns:
+        For each shard, an iterator over its rows.
     """
     import loky  # Its processes neither fork JAX nor run the user's script again.
 
     jobs = min(loky.cpu_count(), len(shards), max_processes or len(shards))
-    finished, failed = itertools.count(1), False
+    finished = itertools.count(1)
+    failed = False
 
     def write(shard: Any, folder: Path) -> dict[str, Any]:
-        task = extract, shard if isinstance(shard, HubFile) else str(shard), folder / _ROWS
+        source = shard if isinstance(shard, HubFile) else str(shard)
+        if jobs == 1:
+            return _write(extract, source, folder / _ROWS)
         try:
-            return processes.submit(_write, *task).result() if jobs > 1 else _write(*task)
+            return processes.submit(_write, extract, source, folder / _ROWS).result()
         except BrokenExecutor:
             raise TransientError(
                 f"A process was killed while {shard} was read. Run the same command again. If "
@@ -70,12 +83,14 @@ def extracted(
         loky.ProcessPoolExecutor(jobs, timeout=_IDLE_SECONDS) as processes,
         ThreadPoolExecutor(jobs) as threads,
     ):
-        return list((threads.map if jobs > 1 else map)(entry, shards))
+        if jobs == 1:
+            return [entry(shard) for shard in shards]
+        return list(threads.map(entry, shards))
 
 
 def _write(extract: Extract, shard: HubFile | str, target: Path) -> dict[str, Any]:
     count = 0
-    # With no time in the file, two hosts write the same bytes.
+    # With no timestamp in the file, two hosts write the same bytes.
     with gzip.GzipFile(target, "wb", compresslevel=1, mtime=0) as file:
         for row in extract(shard if isinstance(shard, HubFile) else buckets.path(shard)):
             file.write(f"{json.dumps(row)}\n".encode())

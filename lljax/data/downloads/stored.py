@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 class LazySequence(Sequence[_T]):
-    """`read(position)` for each of `positions`. A slice of it is lazy too."""
+    """A sequence that calls `read(position)` on demand. A slice of it is lazy too."""
 
     def __init__(self, read: Callable[[int], _T], positions: range | np.ndarray):
         self._read, self._positions = read, positions
@@ -38,30 +38,38 @@ class LazySequence(Sequence[_T]):
 
 @contextlib.contextmanager
 def writing(path: Path, encode: Callable[[_T], bytes]) -> Iterator[Callable[[_T], None]]:
-    """Yields a function that appends one record."""
+    """Yields a function that appends one record to `path`, and saves the offsets at the end."""
     offsets = array.array("q", [0])
     with path.open("wb") as file:
-        yield lambda record: offsets.append(offsets[-1] + file.write(encode(record)))
+
+        def append(record: _T) -> None:
+            length = file.write(encode(record))
+            offsets.append(offsets[-1] + length)
+
+        yield append
     np.save(path.with_suffix(".npy"), offsets)
 
 
 def writing_rows(stem: Path) -> contextlib.AbstractContextManager[Callable[[Any], None]]:
-    """As `writing`, for rows of JSON data."""
+    """Does what `writing` does, for rows of JSON data."""
     return writing(stem.with_suffix(".jsonl"), lambda row: f"{json.dumps(row)}\n".encode())
 
 
-def _row(line: bytes) -> Any:
-    return json.loads(line.decode())  # Given bytes, it would take time to detect their encoding.
+def _decode_json(line: bytes) -> Any:
+    return json.loads(line.decode())  # Given bytes, `loads` spends time detecting their encoding.
 
 
 class Rows:
-    """What `writing_rows` wrote, or `writing` with another suffix and codec. Threads may share it.
+    """Random access to the records that `writing_rows` or `writing` wrote. It is thread-safe.
 
-    Rows are read, not mapped, so that a pass over them leaves nothing resident.
+    Records are read from the file, not memory-mapped, so a pass over them leaves nothing resident.
     """
 
-    def __init__(self, stem: Path, suffix: str = ".jsonl", decode: Callable[..., Any] = _row):
-        self._offsets, self._decode = mapped_array(stem.with_suffix(".npy")), decode
+    def __init__(
+        self, stem: Path, suffix: str = ".jsonl", decode: Callable[..., Any] = _decode_json
+    ):
+        self._offsets = mapped_array(stem.with_suffix(".npy"))
+        self._decode = decode
         self._file = os.open(stem.with_suffix(suffix), os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
 
@@ -73,10 +81,11 @@ class Rows:
         return self._decode(os.pread(self._file, end - start, start))
 
     def view(self, make: Callable[[Any], _T], order: np.ndarray | None = None) -> LazySequence[_T]:
-        """`make(row)` for every row, or for those at the positions in `order`."""
+        """Returns a lazy sequence of `make(row)`, for all rows or for the positions in `order`."""
         positions = range(len(self)) if order is None else order
         return LazySequence(lambda position: make(self.read(position)), positions)
 
 
 def mapped_array(path: Path) -> np.ndarray:
+    """Opens a `.npy` file as a read-only, memory-mapped array."""
     return np.asarray(np.load(path, mmap_mode="r"))

@@ -1,4 +1,4 @@
-"""A data set as TFDS has prepared it. Only a download asks TFDS for anything but local files."""
+"""Finds, reads and downloads data sets in TFDS's format. Only a download uses the network."""
 
 import functools
 import itertools
@@ -17,13 +17,13 @@ from lljax.store import buckets
 
 
 def default_folder() -> str:
-    """As TFDS has it. Asking TFDS would delay the error for a missing copy."""
+    """Returns TFDS's default data folder, without the slow import of TFDS itself."""
     return os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
 
 
 @dataclass(frozen=True)
 class Copy:
-    """The folder of one prepared version."""
+    """One prepared version of a TFDS data set, in `folder`."""
 
     folder: epath.Path
 
@@ -32,27 +32,30 @@ class Copy:
         return self.folder / "dataset_info.json"
 
     def records(self, split: str, features: Mapping[str, Any], batch_size: int) -> Iterator[Record]:
-        """The split's examples in a fixed order, with only the `features` that are True.
+        """Yields a split's examples in a fixed order, with only the `features` that are True.
 
-        Top-level scalars become Python values, and nested features stay NumPy's. With a
-        `batch_size` above 1, which is much faster, all the features must be top-level scalars.
+        Top-level scalars become Python values, and nested features stay NumPy arrays. A
+        `batch_size` above 1 is much faster, but needs all the features to be top-level scalars.
         """
-        place, count = self.folder / split, 0
+        place = self.folder / split
+        count = 0
         stream: Iterator[dict[str, Any]] | None = None
 
         def advance() -> dict[str, Any] | None:
-            """After a fault, it reads from the start again and passes over what was given."""
+            """Returns the next example. After a fault it reopens the split and skips ahead."""
             nonlocal stream
-            examples, stream = stream, None
+            examples = stream
+            stream = None  # It stays None if reading fails, so that the retry opens a new one.
             if examples is None:
                 examples = itertools.islice(self._read(split, features, batch_size), count, None)
-            example, stream = next(examples, None), examples
+            example = next(examples, None)
+            stream = examples
             return example
 
         try:
             while (example := buckets.attempt("read", self.folder, advance)) is not None:
                 count += 1
-                yield Record(place, count, {key: _plain(item) for key, item in example.items()})
+                yield Record(place, count, {key: _decoded(item) for key, item in example.items()})
         except (TransientError, UserError):
             raise
         except Exception as error:  # TensorFlow's and TFDS's errors have no base in common.
@@ -68,7 +71,7 @@ class Copy:
         import tensorflow as tf
         import tensorflow_datasets as tfds
 
-        tf.config.set_visible_devices([], "GPU")  # They are JAX's.
+        tf.config.set_visible_devices([], "GPU")  # The GPUs are left to JAX.
         dataset = tfds.builder_from_directory(os.fspath(self.folder)).as_dataset(
             split,
             decoders=tfds.decode.PartialDecoding(features),
@@ -85,25 +88,32 @@ class Dataset:
     """A data set in TFDS's catalogue.
 
     Attributes:
-        name: With its config.
-        versions: The folders, within a data folder, of the versions that can be read, best first.
+        name: The data set's name in TFDS, with its config, as in "beir/msmarco".
+        versions: The folder of each readable version within a data folder, best first.
     """
 
     name: str
     versions: Sequence[str]
 
     def find(self, data_dir: epath.Path) -> Copy | None:
+        """Returns the best version that is prepared in `data_dir`, or None."""
         copies = (Copy(buckets.path(data_dir) / version) for version in self.versions)
         return next((copy for copy in copies if copy.info_file.exists()), None)
 
     def download(self, data_dir: epath.Path) -> None:
+        """Has TFDS download and prepare the data set in `data_dir`, which may be in a bucket."""
         if buckets.is_local(data_dir):
-            return self._prepare(data_dir)
-        with tempfile.TemporaryDirectory() as local:  # TFDS renames folders, and a bucket has none.
+            self._prepare(data_dir)
+            return
+        # TFDS renames folders, which a bucket cannot do, so it works locally and we upload.
+        with tempfile.TemporaryDirectory() as local:
             self._prepare(epath.Path(local))
-            made = self.find(epath.Path(local))
-            files = sorted(made.folder.iterdir(), key=made.info_file.__eq__) if made else []
-            for file in files:  # The last says that the copy is there.
+            prepared = self.find(epath.Path(local))
+            if not prepared:
+                return
+            # The info file goes last, since it marks the copy as complete.
+            info_file = prepared.info_file
+            for file in sorted(prepared.folder.iterdir(), key=lambda file: file == info_file):
                 target = buckets.path(data_dir) / file.relative_to(local)
                 buckets.attempt("write", target, functools.partial(file.copy, target, True))
 
@@ -138,5 +148,5 @@ def _unbatch(batch: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     return (dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True))
 
 
-def _plain(value: Any) -> Any:
+def _decoded(value: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else value

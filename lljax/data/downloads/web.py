@@ -1,4 +1,7 @@
-"""A published file, read as a stream. After a fault it goes on from where it was."""
+"""Streams a file from a web server, and resumes from the same byte after a fault.
+
+This reads a whole file in order. `hub.HubFile` seeks within a file on the Hugging Face hub.
+"""
 
 import io
 import posixpath
@@ -7,7 +10,7 @@ from typing import Any
 
 from lljax.errors import require, retry
 
-_TIMEOUT = 60  # Seconds of silence that count as a fault.
+_TIMEOUT = 60  # A request fails after this many seconds without data.
 _BUFFER_BYTES = 1 << 20
 
 
@@ -29,8 +32,11 @@ class Url:
 
 
 class _Download(io.RawIOBase):
+    """One streamed response, which is requested again from the current byte if it breaks."""
+
     def __init__(self, address: str):
-        self._address, self._position = address, 0
+        self._address = address
+        self._position = 0
         self._response: Any = None
 
     def readable(self) -> bool:
@@ -42,14 +48,14 @@ class _Download(io.RawIOBase):
         data = retry(
             f"download {self._address}",
             lambda: self._read(len(buffer)),
-            lambda error: isinstance(error, OSError | HTTPError),  # Those of requests are OSErrors.
+            lambda error: isinstance(error, OSError | HTTPError),  # requests raises OSErrors.
         )
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
     def close(self) -> None:
-        self._hang_up()
+        self._close_response()
         super().close()
 
     def _read(self, size: int) -> bytes:
@@ -58,7 +64,7 @@ class _Download(io.RawIOBase):
                 self._request()
             return self._response.raw.read(size)
         except Exception:
-            self._hang_up()
+            self._close_response()
             raise
 
     def _request(self) -> None:
@@ -66,18 +72,20 @@ class _Download(io.RawIOBase):
 
         headers = {"Accept-Encoding": "identity", "Range": f"bytes={self._position}-"}
         response = requests.get(self._address, headers=headers, stream=True, timeout=_TIMEOUT)
-        self._response, status = response, response.status_code
+        self._response = response
+        status = response.status_code
         require(
             status // 100 != 4 or status in (408, 429),
             f"Cannot download {self._address}: the server says {status} {response.reason}. "
             "Get the data set from its publisher, and set DATA_DIR to its folder.",
         )
         response.raise_for_status()
-        unwanted = 0 if status == 206 else self._position  # A server may ignore the range.
-        while unwanted and (passed := response.raw.read(min(unwanted, _BUFFER_BYTES))):
-            unwanted -= len(passed)
+        # A server that ignores the range sends the whole file, so skip what has been read.
+        to_skip = 0 if status == 206 else self._position
+        while to_skip and (skipped := response.raw.read(min(to_skip, _BUFFER_BYTES))):
+            to_skip -= len(skipped)
 
-    def _hang_up(self) -> None:
+    def _close_response(self) -> None:
         if self._response is not None:
             self._response.close()
         self._response = None
