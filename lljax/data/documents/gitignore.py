@@ -18,10 +18,11 @@ _ANY_NAME = "\1\2"  # Only a pattern that matches every name matches this.
 
 
 class _Patterns:
-    """The lines of one ignore file. Answers are cached, since a watched folder is listed often."""
+    """One ignore file's patterns. Results are cached, since a watched folder is listed often."""
 
     def __init__(self, lines: tuple[bytes, ...], ignore_case: bool):
-        self._compiled, self._ignore_case = IgnoreFilter(lines, ignore_case).patterns, ignore_case
+        self._compiled = IgnoreFilter(lines, ignore_case).patterns
+        self._ignore_case = ignore_case
         self.ignores = functools.cache(self._ignores)
 
     def without_those_matching(self, name: str) -> "_Patterns":
@@ -29,7 +30,7 @@ class _Patterns:
         return _patterns(tuple(map(bytes, kept)), self._ignore_case)
 
     def _ignores(self, name: str, is_folder: bool) -> bool | None:
-        """The last pattern that matches decides. None if none does."""
+        """Returns the verdict of the last pattern that matches, or None if none matches."""
         encoded = os.fsencode(name)
         matching = (each for each in reversed(self._compiled) if each.matches(encoded, is_folder))
         return next((each.is_exclude for each in matching), None)
@@ -39,18 +40,20 @@ _patterns = functools.lru_cache(256)(_Patterns)
 
 
 class _Repository:
-    """One that Dulwich cannot open has the user's settings, and tracks nothing."""
+    """A git repository. If Dulwich cannot open it, it has the user's settings and no files."""
 
     def __init__(self, root: Path):
         from dulwich.config import StackedConfig
         from dulwich.repo import Repo
 
-        self._root, self.ignore_case = root, False
+        self._root = root
+        self.ignore_case = False
         self.exclude_files: list[Path] = []
-        config, own = None, []
-        # Dulwich meets a damaged or unknown file with errors of every class.
+        config = None
+        own_excludes = []
+        # Dulwich may raise an error of any class for a damaged or unknown file.
         with contextlib.suppress(Exception), Repo(root) as repo:
-            own = [Path(repo.commondir(), "info", "exclude")]
+            own_excludes = [Path(repo.commondir(), "info", "exclude")]
             config = repo.get_config_stack()
         with contextlib.suppress(Exception):
             config = config or StackedConfig.default()
@@ -58,11 +61,11 @@ class _Repository:
                 root / os.path.expanduser(default_user_ignore_filter_path(config))
             ]
             self.ignore_case = config.get_boolean(b"core", b"ignorecase", False)
-        self.exclude_files += own
+        self.exclude_files += own_excludes
 
     def tracks(self, path: Path) -> bool:
-        """Whether it tracks this file, or any file in this folder."""
-        return self._spelling(path.relative_to(self._root).as_posix()) in self._tracked
+        """Returns whether git tracks this file, or any file in this folder."""
+        return self._normalized(path.relative_to(self._root).as_posix()) in self._tracked
 
     @functools.cached_property
     def _tracked(self) -> set[str]:
@@ -70,11 +73,12 @@ class _Repository:
 
         files: set[str] = set()
         with contextlib.suppress(Exception), Repo(self._root) as repo:
-            files = {self._spelling(os.fsdecode(name)) for name in repo.open_index()}
+            files = {self._normalized(os.fsdecode(name)) for name in repo.open_index()}
         folders = {file.rpartition("/")[0] for file in files}
-        return files | folders | {str(up) for each in folders for up in PurePosixPath(each).parents}
+        ancestors = {str(parent) for folder in folders for parent in PurePosixPath(folder).parents}
+        return files | folders | ancestors
 
-    def _spelling(self, name: str) -> str:
+    def _normalized(self, name: str) -> str:
         return unicodedata.normalize("NFC", name.casefold() if self.ignore_case else name)
 
 
@@ -83,10 +87,12 @@ class IgnoreRules:
     """The rules for the entries of one folder. Reading an ignore file may raise an `OSError`.
 
     Attributes:
-        folder: Its path, with no link in it.
-        files: Each ignore file that applies, from the weakest, with the folder's path from there.
-        repository: The one that the folder is in. A `.gitignore` also counts outside any.
-        is_ignored: Whether the whole folder is, so that only tracked files are taken from it.
+        folder: The folder's resolved path.
+        files: The ignore files that apply, the weakest first. Each is a pair of the folder's path
+            relative to that file, and the file's patterns.
+        repository: The repository that holds the folder, if any. A `.gitignore` also counts outside
+            a repository.
+        is_ignored: Whether the whole folder is ignored, so that only its tracked files are taken.
     """
 
     folder: Path
@@ -96,53 +102,69 @@ class IgnoreRules:
 
     @classmethod
     def of_named(cls, folder: Path) -> "IgnoreRules":
-        """The rules for a folder that the user named, which is read even if git ignores it."""
+        """Returns the rules for a folder that the user named, which is read even if ignored."""
         folder = folder.resolve()
-        rules = cls._between(_repository_root(folder) or folder, folder)
+        rules = cls._walk_down(_repository_root(folder) or folder, folder)
         if not rules.is_ignored:
             return rules
-        # `*` or `site/**` would leave out all of it. A pattern such as `secrets.txt` still holds.
+        # Drop patterns such as `*` or `site/**`, which would leave out everything in the folder.
+        # A pattern such as `secrets.txt` still applies.
         files = ((path, own.without_those_matching(path + _ANY_NAME)) for path, own in rules.files)
         return replace(rules, files=tuple(files), is_ignored=False)
 
     def of_subfolder(self, name: str) -> "IgnoreRules":
+        """Returns the rules for the subfolder `name`, including its own ignore files."""
         files = tuple((f"{path}{name}/", patterns) for path, patterns in self.files)
         inner = IgnoreRules(self.folder / name, files, self.repository, self._matches(name, True))
         return inner._with_own_files()
 
     def ignores(self, name: str, is_folder: bool = False) -> bool:
-        """A tracked file is never ignored, and nor is a folder that holds one."""
-        return self._matches(name, is_folder) and not (
-            self.repository and self.repository.tracks(self.folder / name)
-        )
+        """Returns whether git ignores an entry. A tracked file, or its folder, is never ignored."""
+        if not self._matches(name, is_folder):
+            return False
+        return not (self.repository and self.repository.tracks(self.folder / name))
 
     @classmethod
-    def _between(cls, top: Path, folder: Path) -> "IgnoreRules":
+    def _walk_down(cls, top: Path, folder: Path) -> "IgnoreRules":
+        """Returns the rules for `folder`, from the ignore files between `top` and it."""
         rules = cls(top)._with_own_files()
-        return functools.reduce(cls.of_subfolder, folder.relative_to(top).parts, rules)
+        for name in folder.relative_to(top).parts:
+            rules = rules.of_subfolder(name)
+        return rules
 
     def _matches(self, name: str, is_folder: bool) -> bool:
-        answers = (own.ignores(path + name, is_folder) for path, own in reversed(self.files))
-        return self.is_ignored or next((each for each in answers if each is not None), False)
+        """Returns whether the patterns ignore an entry. The nearest file that matches decides."""
+        if self.is_ignored:
+            return True
+        for path, patterns in reversed(self.files):
+            verdict = patterns.ignores(path + name, is_folder)
+            if verdict is not None:
+                return verdict
+        return False
 
     def _with_own_files(self) -> "IgnoreRules":
-        rules, own = self, self.folder / ".gitignore"
-        paths = [] if os.path.islink(own) else [own]  # git does not follow such a link.
+        """Adds the ignore files that this folder itself holds."""
+        rules = self
+        gitignore = self.folder / ".gitignore"
+        paths = [] if os.path.islink(gitignore) else [gitignore]  # git does not follow such a link.
         if os.path.exists(self.folder / ".git"):  # The rules of an outer repository end here.
-            rules = IgnoreRules(self.folder, (), repository := _Repository(self.folder))
+            repository = _Repository(self.folder)
+            rules = IgnoreRules(self.folder, (), repository)
             paths = repository.exclude_files + paths
         ignore_case = bool(rules.repository and rules.repository.ignore_case)
-        files = (
-            ("", _patterns(_lines(each), ignore_case)) for each in filter(os.path.isfile, paths)
-        )
+        files = [
+            ("", _patterns(_read_patterns(path), ignore_case))
+            for path in paths
+            if os.path.isfile(path)
+        ]
         return replace(rules, files=(*rules.files, *files))
 
 
 def is_ignored(path: Path) -> bool:
-    """Whether listing a folder above this file or folder would leave it out as ignored."""
+    """Returns whether this file or folder would be left out when a folder above it is listed."""
     folder = path.parent.resolve()
     try:
-        rules = IgnoreRules._between(_repository_root(folder) or Path(folder.anchor), folder)
+        rules = IgnoreRules._walk_down(_repository_root(folder) or Path(folder.anchor), folder)
     except OSError:
         return False
     return rules.ignores(path.name, path.is_dir())
@@ -152,5 +174,6 @@ def _repository_root(folder: Path) -> Path | None:
     return next((up for up in (folder, *folder.parents) if os.path.exists(up / ".git")), None)
 
 
-def _lines(file: Path) -> tuple[bytes, ...]:
-    return tuple(read_ignore_patterns(io.BytesIO(file.read_bytes().removeprefix(codecs.BOM_UTF8))))
+def _read_patterns(file: Path) -> tuple[bytes, ...]:
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return tuple(read_ignore_patterns(io.BytesIO(content)))

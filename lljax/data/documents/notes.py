@@ -21,22 +21,23 @@ __all__ = ["NOTES", "NoteFiles", "file_id", "list_files", "read_file", "read_not
 
 logger = logging.getLogger(__name__)
 
-# The names under which files and folders are counted that are left out so that no secret leaks.
+# Ignored files and links are left out so that no secret leaks. These are the keys of their counts.
 IGNORED = ("files that git ignores", "folders that git ignores")
 LINKS = ("links to files", "links to folders")
 
 
 @dataclass(frozen=True)
 class NoteFiles:
-    """Where notes were read. The paths are whole, with no link up to the root.
+    """A record of where notes were read. The paths are absolute, and the root is resolved.
 
     Attributes:
-        root: The folder within which a file's path is its id.
+        root: The folder that ids are relative to.
         source: The file or folder that was read.
         paths: The path of each file that has text, by its id.
-        empty: The same for those that have none.
-        excluded: The files and folders that were left out as ignored by git, or as links.
-        include_ignored: Whether what git ignores was read too.
+        empty: The path of each file that has no text, by its id.
+        excluded: The files and folders that were left out because they are links or git ignores
+            them.
+        include_ignored: Whether files that git ignores were read too.
     """
 
     root: Path
@@ -48,7 +49,7 @@ class NoteFiles:
 
 
 def file_id(path: str) -> str:
-    """File systems differ in whether they keep a letter and its accent apart."""
+    """Normalises a path as an id, since file systems differ in how they store accents."""
     return unicodedata.normalize("NFC", path)
 
 
@@ -59,23 +60,25 @@ def list_files(
     excluded: list[Path] | None = None,
     include_ignored: bool = False,
 ) -> dict[str, Path]:
-    """The files that `read_file` takes, by id and in order of path. None is opened.
+    """Lists the files in a folder that `read_file` can read, without opening any.
 
-    It leaves out hidden files, links, what git ignores, and an index among its own documents.
+    It leaves out hidden files, links, what git ignores, and any index that lies in the folder.
 
     Args:
-        folder: A file's id is its path within this.
-        skipped: Gains counts of what is left out.
-        unreadable: Gains a message for each file that can have no id, and for each folder that
-            cannot be listed. The key of a folder ends in "/", so that its files' ids start with it.
-        excluded: Gains the files and folders that are left out as ignored by git, or as links.
-        include_ignored: Whether to list what git ignores.
+        folder: The folder to list. A file's id is its path relative to this.
+        skipped: A counter to which the counts of what is left out are added.
+        unreadable: A dict that gets a message for each file whose name cannot be an id, and for
+            each folder that cannot be listed. A folder's key ends in "/", so that its files' ids
+            start with it.
+        excluded: A list that gets the links, and the files and folders that git ignores.
+        include_ignored: Whether to list what git ignores too.
+
+    Returns:
+        The path of each file by its id, in order of path.
     """
     top = Path(folder)
-    faults, excluded = (
-        {} if unreadable is None else unreadable,
-        [] if excluded is None else excluded,
-    )
+    faults = {} if unreadable is None else unreadable
+    excluded = [] if excluded is None else excluded
 
     def id_of(path: Path) -> str:
         return file_id(path.relative_to(top).as_posix())
@@ -98,7 +101,7 @@ def list_files(
                 skipped["folders that cannot be read"] += 1
                 faults[f"{id_of(here)}/"] = problem
                 continue
-            if any(entry.name == "index.lock" for entry in entries):
+            if any(entry.name == "index.lock" for entry in entries):  # The folder is an index.
                 continue
             for entry in entries:
                 path = here / entry.name
@@ -117,27 +120,26 @@ def list_files(
     files: dict[str, Path] = {}
     for file in sorted(walk()):
         id_ = id_of(file)
-        if id_ in files or (shown := id_.encode(errors="replace").decode()) != id_:
-            cause = f"reads the same as {files[id_]}" if id_ in files else "is not UTF-8"
-            faults[id_ if id_ in files else shown] = (
-                f"The name of {str(file)!r} {cause}. Rename it."
-            )
-            skipped["files that cannot be read"] += 1
-        else:
+        printable_id = id_.encode(errors="replace").decode()
+        if id_ not in files and printable_id == id_:
             files[id_] = file
+            continue
+        cause = f"reads the same as {files[id_]}" if id_ in files else "is not UTF-8"
+        faults[printable_id] = f"The name of {str(file)!r} {cause}. Rename it."
+        skipped["files that cannot be read"] += 1
     return files
 
 
 def describe_excluded(skipped: Mapping[str, int]) -> list[str]:
-    """Sentences that count what git ignores and the links, and say how to have them read."""
+    """Returns sentences that count the ignored files and links, and say how to include them."""
     advice = {
         IGNORED: "--include-ignored takes them in.",
         LINKS: "A link is read only if you name it.",
     }
     sentences = []
-    for kinds, way_in in advice.items():
+    for kinds, remedy in advice.items():
         if counts := [f"{skipped[kind]:,} {kind}" for kind in kinds if skipped.get(kind)]:
-            sentences.append(f"Left out: {', '.join(counts)}. {way_in}")
+            sentences.append(f"Left out: {', '.join(counts)}. {remedy}")
     return sentences
 
 
@@ -148,7 +150,13 @@ def read_notes(
     unreadable: dict[str, str],
     include_ignored: bool = False,
 ) -> tuple[list[Document], NoteFiles]:
-    """A document for each file, whose id is its path within `root`. Warns of each that fails."""
+    """Reads a file or a folder as one document per file, and warns of each file that fails.
+
+    A document's id is its path relative to `root`. The other arguments are those of `list_files`.
+
+    Returns:
+        The documents, and a record of where they were read.
+    """
     source = Path(os.path.abspath(source))
     is_folder = source.is_dir()
     folder = source if is_folder else source.parent
@@ -156,12 +164,15 @@ def read_notes(
     require(source.is_relative_to(folder), f"{source} is not within the root, {folder}.")
     within = source.relative_to(folder)
     files = NoteFiles(folder.resolve(), folder.resolve() / within, {}, {}, [], include_ignored)
-    documents, faults, excluded, listed = [], dict[str, str](), list[Path](), [source]
+    faults: dict[str, str] = {}
+    excluded: list[Path] = []
+    listed = [source]
     if is_folder:
         listed = [*list_files(source, skipped, faults, excluded, include_ignored).values()]
     files.excluded.extend(files.root / path.relative_to(folder) for path in excluded)
     prefix = f"{file_id(within.as_posix())}/" if within.parts else ""
     unreadable.update((prefix + id_, problem) for id_, problem in faults.items())
+    documents = []
     for file in listed:
         id_ = file_id(file.relative_to(folder).as_posix())
         try:
@@ -170,10 +181,12 @@ def read_notes(
             skipped["files that cannot be read"] += 1
             unreadable[id_] = str(error)
             continue
-        (files.paths if document else files.empty)[id_] = str(files.root / file.relative_to(folder))
+        resolved = str(files.root / file.relative_to(folder))
         if document:
+            files.paths[id_] = resolved
             documents.append(document)
         else:
+            files.empty[id_] = resolved
             skipped["empty documents"] += 1
     require(documents or not unreadable, "\n".join(unreadable.values()))
     require(

@@ -22,10 +22,14 @@ from lljax.store import buckets
 
 @dataclass(frozen=True)
 class OwnDocuments:
-    """Documents, the training queries of each by its id, and counts of what was left out.
+    """The result of `read_documents`.
 
-    Of documents that are files, `files` says where they were read, and `unreadable` has a message
-    under the id of each file or folder that could not be.
+    Attributes:
+        documents: The documents that were read.
+        queries: The training queries of each document, by the document's id.
+        skipped: Counts of the input that was left out.
+        files: Where the documents were read, if each came from a file of its own.
+        unreadable: An error message for each file or folder that could not be read, by its id.
     """
 
     documents: list[Document]
@@ -44,16 +48,25 @@ def read_documents(
     *,
     include_ignored: bool = False,
 ) -> OwnDocuments:
-    r"""Reads a file or a folder. Only a BEIR folder has queries: those of its train split.
+    r"""Reads documents from a file or a folder.
+
+    The names of columns match in any letter case and punctuation, so "id" also finds `_id`.
 
     Args:
-        source: A BEIR folder, JSON, a table, or files: text, Markdown, reStructuredText, HTML,
-            PDF or Word.
-        id_column, text_column: They match in any letter case and punctuation: "id" finds `_id`.
-        title_column: With None, "title" is read where there is one.
-        root: A file's id is its path within this. None is the folder given, or a file's own.
+        source: The path of a BEIR folder, a JSON file or a table, or of a file or folder of text,
+            Markdown, reStructuredText, HTML, PDF or Word.
+        id_column: The column that holds each document's id.
+        title_column: The column that holds each document's title. With None, a column named "title"
+            is read if there is one.
+        text_column: The column that holds each document's text.
+        root: The folder that the ids of files are relative to. None means the folder `source`, or
+            the folder that holds the file `source`.
         include_ignored: Whether to read the files in a folder that git ignores. Links in a folder
             are always left out. The result's `skipped` counts both.
+
+    Returns:
+        An object with the `documents`, their training `queries` by id, and the counts of what was
+        `skipped`. Only a BEIR folder has queries, which are those of its train split.
 
     Example:
         >>> from pathlib import Path
@@ -67,20 +80,23 @@ def read_documents(
     columns = id_column, title_column, text_column
     corpus = formats.find_file(path / "corpus.jsonl") if path.is_dir() else None
     names = [id_column, title_column or "title", text_column]
-    is_texts = not corpus and (
-        path.is_dir() or (formats.suffix(path) in KINDS and not formats.holds_table(path, names, 2))
-    )
-    require(is_texts or not root, f"A root is for text files, and {source} brings its own ids.")
+    # Notes are files that are each one document, as opposed to a file with a document per row.
+    if path.is_dir():
+        is_notes = not corpus
+    else:
+        is_notes = formats.suffix(path) in KINDS and not formats.holds_table(path, names, least=2)
+    require(is_notes or not root, f"A root is for text files, and {source} brings its own ids.")
     require(
-        not (corpus or is_texts) or columns == ("id", None, "text"),
+        not (corpus or is_notes) or columns == ("id", None, "text"),
         f"{source} has no columns to choose. To name some, give a JSON Lines file or a table.",
     )
     if corpus:
         return _read_beir(path, corpus)
-    if is_texts:
+    if is_notes:
         if path.is_dir():
-            _refuse_records(Path(path), names, include_ignored)
-        skipped, unreadable = Counter[str](), dict[str, str]()
+            _refuse_folder_with_table(Path(path), names, include_ignored)
+        skipped = Counter[str]()
+        unreadable: dict[str, str] = {}
         documents, notes = read_notes(Path(path), root, skipped, unreadable, include_ignored)
         return OwnDocuments(documents, {}, skipped, notes, unreadable)
     try:
@@ -92,7 +108,7 @@ def read_documents(
 
 
 def read_query_pairs(source: epath.PathLike) -> list[tuple[str, str]]:
-    """Rows with a `query` and the `id` of a document that answers it."""
+    """Reads rows of a `query` and the `id` of a document that answers it, as pairs."""
     pairs = []
     for row in formats.read_rows(buckets.path(source), ["query", "id"]):
         if not (text := row.text(row.named("query"))):
@@ -103,7 +119,7 @@ def read_query_pairs(source: epath.PathLike) -> list[tuple[str, str]]:
 
 
 def read_training_queries(source: epath.PathLike) -> dict[str, list[str]]:
-    """The same, as the queries of each document."""
+    """Reads what `read_query_pairs` does, and groups the queries by their document's id."""
     queries: dict[str, list[str]] = {}
     for text, id_ in read_query_pairs(source):
         queries.setdefault(id_, []).append(text)
@@ -111,7 +127,10 @@ def read_training_queries(source: epath.PathLike) -> dict[str, list[str]]:
 
 
 def read_queries(source: epath.PathLike) -> dict[str, str]:
-    """Queries by id: rows with a `query` or else a `text`, or lines. With no `id`, by number."""
+    """Reads queries by id, from rows with a `query` or a `text`, or from plain lines.
+
+    Where the file gives no `id`, the number of the row or line is used.
+    """
     path = buckets.path(source)
     is_rows = formats.suffix(path) in formats.JSON_LINES + formats.TABLES
     if is_rows or formats.holds_table(path, ["id", "query", "text"]):
@@ -126,7 +145,8 @@ def _read_query_rows(path: epath.Path) -> dict[str, str]:
     queries: dict[str, str] = {}
     for number, row in enumerate(formats.read_rows(path, ["query"], {"text": "query"}), 1):
         key = _first_field(row, "id", "query-id", "qid")
-        if (id_ := row.id(key) if key else str(number)) in queries:
+        id_ = row.id(key) if key else str(number)
+        if id_ in queries:
             raise row.error(f"duplicate query id {id_!r}. Give it another id.")
         queries[id_] = row.text(_first_field(row, "query", "text") or "query")
         if not queries[id_]:
@@ -138,16 +158,16 @@ def _first_field(row: formats.Record, *names: str) -> str | None:
     return next((name for name in map(row.named, names) if name in row.fields), None)
 
 
-def _refuse_records(folder: Path, names: Sequence[str], include_ignored: bool) -> None:
-    """A folder is not read as notes if its documents are plainly the rows of one of its files."""
+def _refuse_folder_with_table(folder: Path, names: Sequence[str], include_ignored: bool) -> None:
+    """Refuses to read a folder as notes if one of its files has a document in each row."""
     for file in map(epath.Path, sorted(folder.glob("*"))):
         if file.name.startswith(".") or os.path.islink(file) or not os.path.isfile(file):
             continue
         kind = formats.suffix(file)
         is_corpus = file.name.lower().removesuffix(".gz") == f"corpus{kind}"
         has_rows = is_corpus and kind in formats.JSON_LINES + formats.TABLES
-        with contextlib.suppress(UserError):  # It is named when it is read.
-            has_rows = has_rows or formats.holds_table(file, names, 2)
+        with contextlib.suppress(UserError):  # The error is reported when the file is read.
+            has_rows = has_rows or formats.holds_table(file, names, least=2)
         require(
             not has_rows or (not include_ignored and is_ignored(Path(file))),
             f"{file} has a document in each row, but the folder would be read as a document in "
@@ -157,10 +177,14 @@ def _refuse_records(folder: Path, names: Sequence[str], include_ignored: bool) -
 
 def _read_beir(folder: epath.Path, corpus: epath.Path) -> OwnDocuments:
     documents: list[Document] = []
-    collector, trains = Collector(documents.append), "train" in find_qrels(folder)
-    files = find_files(folder, needs_queries=True) if trains else BeirFiles(corpus, None, {})
+    collector = Collector(documents.append)
+    if "train" in find_qrels(folder):
+        files = find_files(folder, needs_queries=True)
+    else:
+        files = BeirFiles(corpus, None, {})
     files.read(collector, with_metadata=True)
-    judged, queries = collector.finish(), dict[str, list[str]]()
+    judged = collector.finish()
+    queries: dict[str, list[str]] = {}
     for query_id, relevant in judged.judgements["train"].items():
         for document_id in relevant:
             queries.setdefault(document_id, []).append(judged.texts[query_id])
@@ -172,8 +196,12 @@ def _read_columns(
 ) -> OwnDocuments:
     documents: list[Document] = []
     collector = Collector(documents.append)
-    for row in formats.read_rows(path, [id_column, text_column, *filter(None, [title_column])]):
-        id_, text = row.id(row.named(id_column)), row.text(row.named(text_column))
+    columns = [id_column, text_column]
+    if title_column:
+        columns.append(title_column)
+    for row in formats.read_rows(path, columns):
+        id_ = row.id(row.named(id_column))
+        text = row.text(row.named(text_column))
         title = row.text(row.named(title_column or "title"), required=bool(title_column))
         metadata = row.others(id_column, title_column or "title", text_column)
         collector.add_document(row, Document(id_, "" if title == text else title, text, metadata))

@@ -61,7 +61,7 @@ TABLES = (".csv", ".tsv", *WORKBOOKS, *UNREAD_WORKBOOKS)
 def read_rows(
     path: epath.Path, columns: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> Iterator[Record]:
-    """The records of JSON or of a table with these `columns`, by the file's name."""
+    """Reads a JSON file, or a table that has these `columns`. The file's suffix says which."""
     if suffix(path) in JSON_LINES:
         return read_json_lines(path)
     if suffix(path) in TABLES + TEXT:

@@ -12,39 +12,54 @@ from lljax.data.formats.records import MissingColumnError, error_at, excerpt, fo
 
 HEADER_WINDOW = 20  # How many lines from the top a table's header may be.
 TEXT = (".txt", ".text")
-_MARKS = "\t,;|"
+_SEPARATORS = "\t,;|"
 
 
 class Header(NamedTuple):
-    """Its first and last lines are 0 in a table that has none."""
+    """A table's header.
+
+    Attributes:
+        start: The number of the header's first line, or 0 if the table has no header.
+        end: The number of the header's last line, or 0 if the table has no header.
+        separator: The character between cells.
+        written: The names of the columns, as the file spells them.
+        names: The same names, with the requested columns spelt as the caller spelt them.
+        positions: The index of each requested column.
+        unnamed: The number of columns without a name that follow the last named one.
+    """
 
     start: int
     end: int
     separator: str
     written: Sequence[str]
-    names: Sequence[str]  # Those that were asked for are spelt as they were asked for.
-    places: Sequence[int] = ()  # Of those.
-    unnamed: int = 0  # How many columns with no name follow the last that has one.
+    names: Sequence[str]
+    positions: Sequence[int] = ()
+    unnamed: int = 0
 
 
 def holds_table(path: epath.Path, names: Sequence[str], least: int = 1) -> bool:
-    """Whether a text file opens with a header that has at least so many of these names.
+    """Returns whether a text file opens with a header that has at least `least` of `names`.
 
-    Excel gives its tab-delimited tables the ending .txt.
+    Excel gives its tab-delimited tables the suffix .txt, so the suffix alone does not tell.
     """
     if suffix(path) not in TEXT:
         return False
     head = itertools.islice(read_lines(path), HEADER_WINDOW)
-    known, titles = set(map(fold, names)), 0
-    for place, line in enumerate(filter(is_filled, head)):
-        for separator in "\t" if place else _MARKS:
+    known = set(map(fold, names))
+    title_lines = 0
+    for index, line in enumerate(filter(is_filled, head)):
+        # Below the first line, only a header with tabs counts.
+        separators = _SEPARATORS if index == 0 else "\t"
+        for separator in separators:
             cells = trim(_split([line], separator)[0])
             # A sentence may have one of the names between its commas, or be that one word.
             is_clear = len(cells) > 1 if separator == "\t" else len(cells) == 1
-            if len(known & set(map(fold, cells))) >= (least if is_clear else max(least, 2)):
+            needed = least if is_clear else max(least, 2)
+            if len(known & set(map(fold, cells))) >= needed:
                 return True
-        titles += "\t" not in line and not line.startswith("#")
-        if least > 1 and titles > 1:  # A note may quote a table, and is still a note.
+        if "\t" not in line and not line.startswith("#"):
+            title_lines += 1
+        if least > 1 and title_lines > 1:  # A note may quote a table, and is still a note.
             break
     return False
 
@@ -56,10 +71,10 @@ def find_header(
     headerless: Sequence[Sequence[str]],
     aliases: Mapping[str, str],
 ) -> Header:
-    """The header among the first lines of a file. The other arguments are `read_table`'s."""
+    """Finds the header in `head`, a file's first lines. `read_table` has the other arguments."""
     candidates = _candidates(head, columns, aliases)
     if not (header := next(candidates, None)):
-        return _match_layout(path, head, columns, headerless)
+        return _headerless_layout(path, head, columns, headerless)
     for column in columns:
         if header.names.count(column) > 1:
             raise error_at(path, header.start, f'two columns are named "{column}". Rename one.')
@@ -81,12 +96,16 @@ def find_header(
 def _candidates(
     head: Sequence[str], columns: Sequence[str], aliases: Mapping[str, str]
 ) -> Iterator[Header]:
-    """The lines that name all the columns, the likeliest first."""
-    wanted, numbers = {fold(column): column for column in columns}, range(1, len(head) + 1)
-    tries = [*itertools.product(numbers, _MARKS)]
-    # Spaces come last, since a title may use the columns' names as words. So may one column's name.
+    """Yields a header for each line that names all the columns, the likeliest first."""
+    wanted = {fold(column): column for column in columns}
+    numbers = range(1, len(head) + 1)
+    tries = [*itertools.product(numbers, _SEPARATORS)]
+    # Spaces are tried last, since a title may use the columns' names as words. They are not tried
+    # for a single column, whose name could be a word of any line.
     if len(columns) > 1:
-        tries += [(number, " ") for number in numbers if set(_MARKS).isdisjoint(head[number - 1])]
+        tries += [
+            (number, " ") for number in numbers if set(_SEPARATORS).isdisjoint(head[number - 1])
+        ]
     for start, separator in tries:
         cells, lines = _split(head[start - 1 :], separator)
         written = trim(cells)
@@ -94,19 +113,21 @@ def _candidates(
         missing = {alias: column for alias, column in aliases.items() if column not in names}
         names = [missing.get(fold(name), name) for name in names]
         if set(columns) <= set(names):
-            places = [*map(names.index, columns)]
+            positions = [names.index(column) for column in columns]
             unnamed = len(cells) - len(written)
-            yield Header(start, start + lines - 1, separator, written, names, places, unnamed)
+            yield Header(start, start + lines - 1, separator, written, names, positions, unnamed)
 
 
-def _match_layout(
+def _headerless_layout(
     path: epath.Path, head: Sequence[str], columns: Sequence[str], layouts: Sequence[Sequence[str]]
 ) -> Header:
-    number, line = next(((n, each) for n, each in enumerate(head, 1) if is_filled(each)), (1, ""))
-    if not line and len(head) < HEADER_WINDOW:
+    """Chooses the layout of a table without a header, by the number of cells in its first row."""
+    filled = ((number, line) for number, line in enumerate(head, 1) if is_filled(line))
+    number, line = next(filled, (1, ""))
+    if not line and len(head) < HEADER_WINDOW:  # The whole file is blank.
         names = layouts[0] if layouts else columns
         return Header(0, 0, "\t", names, names)
-    for separator, layout in itertools.product(_MARKS + " ", layouts):
+    for separator, layout in itertools.product(_SEPARATORS + " ", layouts):
         cells = trim(_split([line], separator)[0])
         if len(cells) == len(layout) and not set(map(fold, cells)) & set(map(fold, columns)):
             return Header(0, 0, separator, layout, layout)
@@ -121,11 +142,12 @@ def _match_layout(
 
 
 def is_filled(text: str) -> bool:
-    return bool(text.strip(_MARKS + " \r\n")) and not is_fence(text)
+    """Returns whether a line holds more than separators, spaces or a Markdown fence."""
+    return bool(text.strip(_SEPARATORS + " \r\n")) and not is_fence(text)
 
 
 def _split(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
-    """The first row's cells, and how many lines it takes."""
+    """Returns the cells of the first row, and the number of lines that the row takes."""
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         return next(rows), rows.line_num
@@ -134,7 +156,7 @@ def _split(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
 
 
 def trim(row: Sequence[str]) -> list[str]:
-    """The cells up to the last that holds something."""
+    """Strips each cell, and drops the empty cells at the end of the row."""
     cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()

@@ -23,7 +23,7 @@ _FENCE = re.compile(r"(```+|~~~+) ?\w*")
 
 
 def find_file(path: epath.Path) -> epath.Path | None:
-    """`path` or its gzipped form, whichever exists, if need be in another letter case."""
+    """Returns `path` or its gzipped form, in any letter case, or None if neither exists."""
     names = [path.name, f"{path.name}.gz"]
     found = [file for name in names if (file := path.parent / name).exists()]
     if not found and path.parent.is_dir():
@@ -35,34 +35,42 @@ def find_file(path: epath.Path) -> epath.Path | None:
 
 
 def read_lines(path: epath.Path, *, any_length: bool = False) -> Iterator[str]:
-    """The lines of a file, gzipped if its name ends in .gz, with their line ends."""
-    number, unfinished, length = 0, list[str](), 0
+    """Yields a file's lines with their line ends. A name that ends in .gz is decompressed.
+
+    A line longer than `MAX_LINE_BYTES` is an error, unless `any_length` is set.
+    """
+    lines_read = 0
+    pending: list[str] = []  # The pieces of the line that is not finished yet.
+    pending_length = 0
     pieces = filter(None, decode_chunks(read_chunks(path), path))
-    for text in itertools.chain(pieces, [""]):
-        unfinished.append(text)
-        lines, length = list[str](), length + len(text)
+    for text in itertools.chain(pieces, [""]):  # The empty piece marks the end of the file.
+        pending.append(text)
+        pending_length += len(text)
+        lines: list[str] = []
         if not text or "\n" in text or "\r" in text:
-            lines = io.StringIO("".join(unfinished), newline="").readlines()
-            unfinished = [lines.pop() if text else ""]
-            length = len(unfinished[0])
-        for place, size in enumerate([*map(len, lines), length], number + 1):
-            if size > MAX_LINE_BYTES and not any_length:
+            lines = io.StringIO("".join(pending), newline="").readlines()
+            # The last line is held back, since the next piece may continue it or its "\r\n".
+            held_back = lines.pop() if text else ""
+            pending = [held_back]
+            pending_length = len(held_back)
+        for number, length in enumerate([*map(len, lines), pending_length], lines_read + 1):
+            if length > MAX_LINE_BYTES and not any_length:
                 problem = f"longer than {MAX_LINE_BYTES >> 20} MiB"
-                raise error_at(path, place, f"{problem}. Write one record on each line.")
-        number += len(lines)
-        # A byte-order mark opens the file, and any other that was joined to it.
+                raise error_at(path, number, f"{problem}. Write one record on each line.")
+        lines_read += len(lines)
+        # A byte-order mark may open any line, if several files were concatenated.
         yield from filter(None, (line.removeprefix("\ufeff") for line in lines))
 
 
 def filled_lines(path: epath.Path) -> Iterator[tuple[int, str]]:
-    """The number and the stripped text of each line that is not blank."""
+    """Yields the number and the stripped text of each line that is not blank."""
     for number, line in enumerate(read_lines(path), 1):
         if text := line.strip():
             yield number, text
 
 
 def unfenced_lines(path: epath.Path) -> Iterator[tuple[int, str]]:
-    """The number and the text of each line that is neither blank nor a fence."""
+    """Yields what `filled_lines` does, but leaves out Markdown's code fences with a warning."""
     fences = []
     for number, text in filled_lines(path):
         if is_fence(text):
@@ -73,7 +81,7 @@ def unfenced_lines(path: epath.Path) -> Iterator[tuple[int, str]]:
 
 
 def warn_of_left_out(path: epath.Path, lines: Sequence[int], taken_for: str) -> None:
-    """Counts and names the lines that were not read as data."""
+    """Warns that these lines were not read as data, and says what they were taken for."""
     if lines:
         unit = unit_of(path) + ("s" if len(lines) > 1 else "")
         places = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
@@ -82,12 +90,12 @@ def warn_of_left_out(path: epath.Path, lines: Sequence[int], taken_for: str) -> 
 
 
 def is_fence(line: str) -> bool:
-    """Whether it is Markdown's, which comes along when data is copied from a chat or a README."""
+    """Returns whether a line is a Markdown code fence, as in data copied from a chat or README."""
     return bool(_FENCE.fullmatch(line.strip()))
 
 
 def read_chunks(path: epath.Path) -> Iterator[bytes]:
-    """The bytes of a file, gzipped if its name ends in .gz."""
+    """Yields a file's bytes in chunks. A name that ends in .gz is decompressed."""
     # Looked up now, since an unfinished reader may be closed after Python has unloaded gzip.
     damaged = EOFError, gzip.BadGzipFile, zlib.error
     # Remote files offer no `readline(limit)`, so lines are cut from chunks.

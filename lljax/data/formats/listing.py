@@ -1,4 +1,4 @@
-"""What a user's folder holds, less what is hidden or was left by an archive, Office or Python."""
+"""Lists a user's folder, without hidden files or those left by an archive, Office or Python."""
 
 import re
 from collections.abc import Iterable
@@ -6,21 +6,29 @@ from pathlib import Path
 
 
 def folders_in(folder: Path) -> list[Path]:
+    """Returns the visible folders directly inside `folder`, in natural order."""
     names = (path.name for path in folder.iterdir() if path.is_dir())
     return [folder / name for name in in_natural_order(names) if not is_hidden(name)]
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Those at any depth. A link to a folder is listed, and not followed."""
-    shown = (f for f in folder.rglob("*") if not any(map(is_hidden, f.relative_to(folder).parts)))
-    return sorted(file for file in shown if file.is_symlink() or not file.is_dir())
+    """Returns the visible files at any depth. A link to a folder is listed, and not followed."""
+    files = []
+    for path in folder.rglob("*"):
+        is_visible = not any(map(is_hidden, path.relative_to(folder).parts))
+        if is_visible and (path.is_symlink() or not path.is_dir()):
+            files.append(path)
+    return sorted(files)
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted so that task2 comes before task10."""
-    return sorted(
-        names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name.casefold()), name)
-    )
+    """Sorts names with their numbers compared by value, so that task2 comes before task10."""
+
+    def key(name: str) -> tuple[str, str]:
+        padded = re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold())
+        return padded, name
+
+    return sorted(names, key=key)
 
 
 def is_hidden(name: str) -> bool:

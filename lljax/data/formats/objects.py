@@ -17,35 +17,44 @@ _VALUE = re.compile(r"\S")
 
 
 def read_json_lines(path: epath.Path) -> Iterator[Record]:
-    """The objects of a file: one on each line, or else indented or in a list.
+    """Yields the objects of a JSON Lines file, or of a file of indented objects or a list.
 
-    Only the first kind is read as a stream.
+    Only JSON Lines is read as a stream. The other forms are read into memory whole.
     """
-    fix, is_json = "Write one whole JSON object on each line.", suffix(path) == ".json"
+    fix = "Write one whole JSON object on each line."
+    is_json = suffix(path) == ".json"
     lines = ("\n" if is_fence(line) else line for line in read_lines(path, any_length=is_json))
     filled = ((number, text) for number, line in enumerate(lines, 1) if (text := line.rstrip()))
-    for count, (number, line) in enumerate(filled):
+    for index, (number, line) in enumerate(filled):
+        # The first line tells the form. If it opens a list or is only the start of an object,
+        # `fields` stays None, and the whole file is parsed at once.
+        is_first = index == 0
+        opens_list = is_first and line.lstrip().startswith("[")
         fields: Any = None
         try:
-            if count or line.lstrip()[0] != "[":
+            if not opens_list:
                 fields = _JSON.decode(line)
         except json.JSONDecodeError as error:
-            if count or not (is_json or line.strip() == "{"):
+            may_be_indented = is_first and (is_json or line.strip() == "{")
+            if not may_be_indented:
                 problem = f"not valid JSON at column {error.colno} ({error.msg})"
                 raise error_at(path, number, f"{problem}. {fix}") from None
         except (ValueError, RecursionError) as error:
             raise error_at(path, number, f"unreadable JSON ({error}). {fix}") from None
-        if fields is None and not count:
-            yield from _whole(path, itertools.chain(["\n" * (number - 1), line, "\n"], lines))
+        if fields is None and is_first:
+            already_read = ["\n" * (number - 1), line, "\n"]  # The blanks keep the line numbers.
+            yield from _read_whole(path, itertools.chain(already_read, lines))
         elif isinstance(fields, dict):
             yield Record(path, number, fields)
         else:
             raise error_at(path, number, f"{excerpt(line)} is not an object. {fix}")
 
 
-def _whole(path: epath.Path, lines: Iterable[str]) -> Iterator[Record]:
-    """Records here may share a line, so each is known by its position."""
-    text, end, objects = re.sub(r"\r\n?", "\n", "".join(lines)), 0, []
+def _read_whole(path: epath.Path, lines: Iterable[str]) -> Iterator[Record]:
+    """Parses a whole file. Records may share a line, so errors name them by position."""
+    text = re.sub(r"\r\n?", "\n", "".join(lines))
+    objects = []
+    end = 0
     try:
         while start := _VALUE.search(text, end):
             value, end = _JSON.raw_decode(text, start.start())

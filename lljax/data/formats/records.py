@@ -22,12 +22,12 @@ class MissingColumnError(UserError):
 
 
 class Fraction(str):
-    """A JSON number that is not whole, as it is written, so that the id 1.10 stays 1.10."""
+    """The text of a JSON number that is not whole, kept so that the id 1.10 stays 1.10."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """The named fields of one line or row, and where it is."""
+    """The named fields of one line or row, with its place in the file for error messages."""
 
     path: epath.Path
     line: int
@@ -35,16 +35,17 @@ class Record:
     unit: str = "line"  # What `line` counts.
 
     def error(self, problem: str, kind: type[UserError] = UserError) -> UserError:
+        """Returns an error whose message names this record's file and line."""
         return kind(f"{self.path}, {self.unit} {self.line}: {problem}")
 
     def text(self, name: str, *, required: bool = True) -> str:
-        """A field as a string. Null is empty, and so is NaN, which pandas writes for it."""
+        """Returns a field as a stripped string. Null is empty, and so is pandas's NaN."""
         if required and name not in self.fields:
             found = excerpt(", ".join(self.fields))
             problem = f'no field "{name}" among {found}. Add it, or rename one to it.'
             raise self.error(problem, MissingColumnError)
         value = self.fields.get(name)
-        if isinstance(value, dict) and len(value) == 1 and min(value).startswith("$"):
+        if isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):
             (value,) = value.values()  # MongoDB exports an id as {"$oid": "65f0"}.
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
@@ -59,12 +60,12 @@ class Record:
         return str(value).strip()
 
     def label(self, name: str) -> str:
-        """As `text`, for a field that may also be true or false."""
+        """Returns a field as `text` does, but also accepts true and false."""
         value = self.fields.get(name)
         return str(value) if isinstance(value, bool) else self.text(name)
 
     def named(self, name: str) -> str:
-        """The field that `name` means, whatever its letter case and punctuation."""
+        """Returns this record's spelling of `name`, ignoring letter case and punctuation."""
         if name in self.fields:
             return name
         alike = [field for field in self.fields if fold(field) == fold(name)]
@@ -73,7 +74,7 @@ class Record:
         return alike[0] if alike else name
 
     def nested(self, name: str, kind: type) -> list[Any]:
-        """A field that is a list of strings or of objects."""
+        """Returns a field that must be a list of `kind`, which is `str` or `dict`."""
         value = self.fields.get(name)
         if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
             items = "strings" if kind is str else "objects"
@@ -81,13 +82,13 @@ class Record:
         return value
 
     def id(self, name: str) -> str:
-        """A field that must not be empty, as a string."""
+        """Returns a field that must not be empty, as a string."""
         if not (value := self.text(name)):
             raise self.error(f'"{name}" is empty. Give it an id, or remove the line.')
         return value
 
     def number(self, name: str) -> float:
-        """A field as a finite number."""
+        """Returns a field that must be a finite number."""
         value = self.text(name)
         with contextlib.suppress(ValueError):
             if math.isfinite(number := float(value)):
@@ -95,7 +96,10 @@ class Record:
         raise self.error(f'"{name}" is {excerpt(value)}. Write a plain number, such as 1 or 0.5.')
 
     def others(self, *names: str) -> dict[str, Any]:
-        """The filled fields but these, as JSON data. BEIR's `metadata` object is opened out."""
+        """Returns the non-empty fields other than `names`, as JSON data.
+
+        The fields of BEIR's `metadata` object are moved to the top level.
+        """
         used = {"", *map(self.named, names)}
         fields = {name: value for name, value in self.fields.items() if name not in used}
         if isinstance(fields.get("metadata"), dict):
@@ -107,7 +111,7 @@ class Record:
 
 
 def filled(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that have a value, as strict JSON in UTF-8 can hold them."""
+    """Returns the fields that have a value, converted so that strict JSON can hold them."""
     return {name: value for name, value in _as_json(fields).items() if value not in (None, "")}
 
 
@@ -124,29 +128,33 @@ def _as_json(value: Any) -> Any:
 
 
 def fold(name: str) -> str:
+    """Normalises a column's name, so that letter case, spaces, hyphens and underscores match."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def no_formula(text: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
+    """Escapes text that a spreadsheet would otherwise run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def excerpt(text: str) -> str:
+    """Quotes at most 80 characters of a text, for an error message."""
     text = text.strip()
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
 def suffix(path: epath.PathLike) -> str:
-    """A file's kind, in lower case and without `.gz`."""
+    """Returns a file's suffix in lower case, ignoring a final `.gz`."""
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
 def unit_of(path: epath.PathLike) -> str:
+    """Returns the word for a place in this file: "row" in a workbook, and otherwise "line"."""
     return "row" if suffix(path) in WORKBOOKS else "line"
 
 
 def error_at(
     path: epath.PathLike, line: int, problem: str, kind: type[UserError] = UserError
 ) -> UserError:
+    """Returns an error whose message names a file and a line or row."""
     return kind(f"{path}, {unit_of(path)} {line}: {problem}")

@@ -19,7 +19,7 @@ from lljax.errors import UserError, harmless, reason, require
 logger = logging.getLogger(__name__)
 
 UNREAD_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")  # These are refused, with advice.
-_MAX_BYTES = 128 << 20  # Of the file, and of its XML once that is unpacked.
+_MAX_BYTES = 128 << 20  # The limit applies to the file, and to its unpacked XML.
 _MAX_ROWS = 1 << 20  # Excel's own limit.
 _MAX_CELLS = 20_000_000  # Counting the empty cells to the left of a filled one.
 _PLAIN_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
@@ -29,16 +29,17 @@ Rows = list[dict[int, str]]  # The filled cells of each row, by column.
 
 
 def read_sheet(path: epath.Path) -> Iterator[str]:
-    """Each row of the first visible sheet, tab-separated and quoted, without empty columns."""
+    """Yields each row of the first visible sheet as a tab-separated line, less empty columns."""
     require(
         suffix(path) in WORKBOOKS,
         f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx, or {_AS_CSV}",
     )
     data = io.BytesIO()
     for chunk in read_chunks(path):
-        _check_size(path, data.tell() + data.write(chunk) <= _MAX_BYTES)
+        data.write(chunk)
+        _check_size(path, data.tell() <= _MAX_BYTES)
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of features that openpyxl cannot write.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of what it cannot write.
             rows = _read(path, data)
     except UserError:
         raise
@@ -48,10 +49,12 @@ def read_sheet(path: epath.Path) -> Iterator[str]:
             f"Save it again as an Excel Workbook with no password, or {_AS_CSV}"
         ) from None
     columns = sorted(set[int]().union(*rows))
-    _check_size(path, len(columns) * sum(map(bool, rows)) <= _MAX_CELLS)
+    filled_rows = sum(1 for row in rows if row)
+    _check_size(path, len(columns) * filled_rows <= _MAX_CELLS)
     for row in rows:
+        cells = [row.get(column, "") for column in columns] if row else []
         line = io.StringIO()
-        csv.writer(line, delimiter="\t").writerow(row and [row.get(each, "") for each in columns])
+        csv.writer(line, delimiter="\t").writerow(cells)
         yield line.getvalue()
 
 
@@ -61,28 +64,31 @@ def _read(path: epath.Path, data: io.BytesIO) -> Rows:
     parts = zipfile.ZipFile(data).infolist()
     unpacked = sum(part.file_size for part in parts if "/media/" not in part.filename)
     _check_size(path, unpacked <= _MAX_BYTES)
-    sheet, *others = _sheets(data, values=True)
+    sheet, *others = _visible_sheets(data, values=True)
     if others:
         logger.warning(
             "Left out: the sheets of %s after the first, %r", harmless(str(path)), sheet.title
         )
-    rows, cells, valueless = Rows(), 0, set[tuple[int, int]]()
+    rows: Rows = []
+    cell_count = 0
+    valueless: set[tuple[int, int]] = set()  # Each is empty, or a formula with no stored value.
     for row in sheet.iter_rows():
-        _check_size(path, (cells := cells + len(row)) <= _MAX_CELLS and len(rows) < _MAX_ROWS)
+        cell_count += len(row)
+        _check_size(path, cell_count <= _MAX_CELLS and len(rows) < _MAX_ROWS)
         stored = [cell for cell in row if cell is not EMPTY_CELL]
         valueless.update(
             (cell.row, cell.column)
             for cell in stored
             if cell.value is None and cell.data_type == "n"
         )
-        rows.append({cell.column: text for cell in stored if (text := _shown(cell))})
+        rows.append({cell.column: text for cell in stored if (text := _cell_text(cell))})
     if valueless:
         _refuse_uncalculated(path, data, valueless)
     return rows
 
 
-def _sheets(data: io.BytesIO, *, values: bool) -> list[Any]:
-    """The visible sheets, whose cells hold either the formulas' values or the formulas."""
+def _visible_sheets(data: io.BytesIO, *, values: bool) -> list[Any]:
+    """Opens the visible sheets. With `values`, a formula's cell holds its result instead."""
     import openpyxl
 
     book = openpyxl.load_workbook(data, read_only=True, data_only=values, keep_links=False)
@@ -94,8 +100,8 @@ def _sheets(data: io.BytesIO, *, values: bool) -> list[Any]:
 
 
 def _refuse_uncalculated(path: epath.Path, data: io.BytesIO, places: set[tuple[int, int]]) -> None:
-    """A program may write a formula without its value, and that would read as an empty cell."""
-    for row in _sheets(data, values=False)[0].iter_rows():
+    """Raises if a cell in `places` is a formula with no value, which would read as empty."""
+    for row in _visible_sheets(data, values=False)[0].iter_rows():
         for cell in row:
             if cell.data_type == "f" and (cell.row, cell.column) in places:
                 problem = f"the formula in {cell.coordinate} has not been calculated"
@@ -103,8 +109,8 @@ def _refuse_uncalculated(path: epath.Path, data: io.BytesIO, places: set[tuple[i
                 raise error_at(path, cell.row, f"{problem}. {fix}")
 
 
-def _shown(cell: Any) -> str:
-    """A cell as a spreadsheet shows it, but with dates in ISO 8601 and numbers not rounded."""
+def _cell_text(cell: Any) -> str:
+    """Returns a cell as a spreadsheet shows it, but with ISO dates and unrounded numbers."""
     from openpyxl.utils.escape import unescape
 
     match value := cell.value:
@@ -115,17 +121,18 @@ def _shown(cell: Any) -> str:
         case bool():
             return str(value).upper()
         case int() | float():
-            return _number(value, cell.number_format)
+            return _format_number(value, cell.number_format)
         case datetime.datetime() if value.time() == datetime.time():
             return str(value.date())
     return str(value)
 
 
-def _number(value: float, number_format: str) -> str:
-    """With the zeros and the percent sign of a format such as 000, 0.00 or 0%."""
+def _format_number(value: float, number_format: str) -> str:
+    """Writes a number with the zeros and percent sign of a format such as 000, 0.00 or 0%."""
     plain = _PLAIN_FORMAT.fullmatch(number_format)
     digits, decimals, percent = plain.groups("") if plain else ("0", "", "")
-    value *= 100 if percent else 1
+    if percent:
+        value *= 100
     # Excel keeps 15 digits, so that 0.1 + 0.2 is 0.3.
     text = str(int(abs(value))) if value == int(value) else f"{abs(value):.15g}"
     if "e" not in text:

@@ -1,4 +1,4 @@
-"""One file as one document. A format's library is loaded when the first such file is read."""
+"""Reads one file as one document. A format's library is imported only when it is needed."""
 
 import importlib
 import os
@@ -27,29 +27,30 @@ KINDS = dict.fromkeys(NOTES, "markdown") | {
     ".pdf": "pdf",
     ".docx": "word",
 }
-VERSION = 2  # Goes up when a file that has not changed may give another document.
+VERSION = 2  # Raise it when a change to a reader may turn the same file into another document.
 
-_PACKED = (".pdf", ".docx")  # A small file may unpack to any size.
-_SMALL_BYTES = 16 << 10  # So little text cannot cost much, whatever it holds.
+_COMPRESSED = (".pdf", ".docx")  # A small file may unpack to any size.
+_SMALL_BYTES = 16 << 10  # Markup this small is cheap to parse, so it needs no worker process.
 
 
 def read_file(path: epath.PathLike, id: str) -> Document | None:
-    """The file's text, title, metadata and layout, or None if it has no text.
+    """Reads a file as a document with this `id`, or returns None if the file has no text.
 
     Raises a `UserError` that names the file if it cannot be read, whatever the cause.
     """
-    path, kind = Path(path), formats.suffix(path)
+    kind = formats.suffix(path)
+    path = Path(path)
     require(kind in KINDS, f"Cannot read {path}: its name should end in {', '.join(KINDS)}.")
     try:
         is_file = stat.S_ISREG(os.stat(path).st_mode)
         require(is_file, f"Cannot read {path}: it is not an ordinary file.")
-        data = read_bytes(path, MAX_FILE_BYTES if kind in _PACKED else MAX_MARKUP_BYTES)
+        data = read_bytes(path, MAX_FILE_BYTES if kind in _COMPRESSED else MAX_MARKUP_BYTES)
     except OSError as error:
         problem = f"{error.strerror or reason(error)}. Check the path and its permissions."
         raise UserError(f"Cannot read {path}: {problem}") from error
     if not data:
         return None
-    if kind in _PACKED or len(data) > _SMALL_BYTES:
+    if kind in _COMPRESSED or len(data) > _SMALL_BYTES:
         document = worker.run(_parse, data, path, _limits(kind, len(data) / 2**20))
     else:
         document = _parse(data, path)
@@ -61,7 +62,7 @@ def read_file(path: epath.PathLike, id: str) -> Document | None:
 
 
 def _limits(kind: str, mebibytes: float) -> worker.Limits:
-    """Several times what a sound file of this size needs."""
+    """Returns limits that are several times what a valid file of this size needs."""
     if kind == ".pdf":  # Its drawings may be of any size, since they add no text.
         return worker.Limits(10 + 5 * mebibytes, min(300 + 200 * mebibytes, 1024 + 3 * mebibytes))
     return worker.Limits(10 + 30 * min(mebibytes, 1), 1024)
@@ -76,6 +77,6 @@ def _parse(data: bytes, path: Path) -> Document:
         raise
     except RecursionError:
         raise UserError(f"Cannot read {path}: it is nested too deeply. Flatten it.") from None
-    except Exception as error:  # The libraries meet a damaged file with errors of every class.
+    except Exception as error:  # The libraries may raise any class of error for a damaged file.
         problem = f"it is damaged, or is not a {kind} file ({reason(error)}). Save it again."
         raise UserError(f"Cannot read {path}: {problem}") from error

@@ -1,4 +1,4 @@
-"""The fields above a note: YAML between dashes, or TOML between plus signs."""
+"""Reads a note's front matter, which is YAML between dashes or TOML between plus signs."""
 
 import contextlib
 import functools
@@ -16,19 +16,20 @@ from lljax.errors import UserError, require
 
 _FENCED = re.compile(r"(---|\+\+\+)[ \t]*\n((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|$)(?:[ \t]*\n)*")
 _ENTRY = re.compile(r"^(\w[\w .-]*+)[:=](.*(?:\n[ \t-].*)*)", re.MULTILINE)
-_ALIASED = 50_000  # The characters that YAML's aliases may add. A few lines can stand for billions.
-_FAULTS = (ValueError, yaml.YAMLError, RecursionError)
+# The most characters that YAML's aliases may add. A few lines of them can expand to billions.
+_MAX_ALIASED = 50_000
+_PARSE_ERRORS = (ValueError, yaml.YAMLError, RecursionError)
 
 
 def split(text: str, path: Path) -> tuple[dict[str, Any], int]:
-    """The fields, and the offset of the first line after them."""
+    """Returns the fields of the front matter, and the offset of the first line after it."""
     if not (found := _FENCED.match(text)):
         return {}, 0
     matter = found[2]
-    parse = tomllib.loads if found[1] == "+++" else _Yaml(path, _ALIASED).parse
+    parse = tomllib.loads if found[1] == "+++" else _Yaml(path, _MAX_ALIASED).parse
     try:
         fields = parse(matter)
-    except _FAULTS:
+    except _PARSE_ERRORS:
         fields = _entry_by_entry(matter, parse)
     require(
         not is_deeper(fields, MAX_DEPTH),
@@ -38,13 +39,17 @@ def split(text: str, path: Path) -> tuple[dict[str, Any], int]:
 
 
 def _entry_by_entry(matter: str, parse: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
-    """People write "title: Tea: green", and templates put their tags in other fields."""
-    is_prose = matter.startswith("\n") and not _ENTRY.match(matter.lstrip())  # Between two rules.
+    """Parses invalid front matter one entry at a time, and keeps an invalid value as text.
+
+    People write "title: Tea: green", and templates put their own tags in fields.
+    """
+    if matter.startswith("\n") and not _ENTRY.match(matter.lstrip()):
+        return {}  # It is prose between two horizontal rules.
     fields: dict[str, Any] = {}
-    for entry in () if is_prose else _ENTRY.finditer(matter):
+    for entry in _ENTRY.finditer(matter):
         try:
             fields |= parse(entry[0])
-        except _FAULTS:
+        except _PARSE_ERRORS:
             value = " ".join(entry[2].split())
             fields[entry[1].rstrip()] = re.sub(r"^([\"'])(.*)\1$", r"\2", value)
     return fields
@@ -52,42 +57,50 @@ def _entry_by_entry(matter: str, parse: Callable[[str], dict[str, Any]]) -> dict
 
 @dataclass
 class _Yaml:
+    """A YAML parser that limits how far aliases may expand."""
+
     path: Path
     room: int  # How many more characters aliases may repeat.
 
     def parse(self, matter: str) -> dict[str, Any]:
-        if not isinstance(root := yaml.compose(matter, yaml.SafeLoader), yaml.MappingNode):
+        root = yaml.compose(matter, yaml.SafeLoader)
+        if not isinstance(root, yaml.MappingNode):
             raise ValueError("no fields")
         return self._value(root, (), set())
 
-    def _value(self, node: yaml.Node, above: tuple[yaml.Node, ...], seen: set[yaml.Node]) -> Any:
-        if node in above:
+    def _value(
+        self, node: yaml.Node, ancestors: tuple[yaml.Node, ...], seen: set[yaml.Node]
+    ) -> Any:
+        if node in ancestors:
             raise ValueError("a value that holds itself")
         if node in seen:
             self.room -= 1 + len(node.value)
         if self.room < 0:
             raise UserError(
                 f"The aliases (*name) in the front matter of {self.path} repeat more than "
-                f"{_ALIASED:,} characters. Remove them."
+                f"{_MAX_ALIASED:,} characters. Remove them."
             )
         seen.add(node)
         if isinstance(node, yaml.ScalarNode):
             return _scalar(node)
-        value = functools.partial(self._value, above=(*above, node), seen=seen)
+        value = functools.partial(self._value, ancestors=(*ancestors, node), seen=seen)
         if isinstance(node, yaml.SequenceNode):
             return [*map(value, node.value)]
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
             raise ValueError("a template's {{ tag }}")
         for key, _ in node.value:
-            value(key)  # It counts too, but stays as it is written.
+            value(key)  # A key counts towards the limit too, but is kept as it is written.
         return {key.value: value(item) for key, item in node.value}
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
-    """YAML would make numbers of 1.10, 007 and 12:30, and False of Norway's NO. They stay text."""
+    """Converts a scalar only if that loses nothing, or if it is null or a date.
+
+    YAML would turn 1.10, 007 and 12:30 into numbers, and Norway's NO into False. They stay text.
+    """
     kind = node.tag.rpartition(":")[2]
     if not node.style and kind in ("null", "timestamp", "bool", "int", "float"):
-        with contextlib.suppress(*_FAULTS):
+        with contextlib.suppress(*_PARSE_ERRORS):
             value = yaml.safe_load(node.value)
             if kind in ("null", "timestamp") or str(value).lower() == node.value.lower():
                 return value

@@ -10,7 +10,7 @@ import urllib.parse
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lxml import etree
 
@@ -21,6 +21,8 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # Word keeps an encrypted document in its 
 _MAX_NODES = 3_000_000
 _MAX_PARAGRAPHS = 200_000
 
+Element: TypeAlias = etree._Element
+
 
 class Link(NamedTuple):
     kind: str  # Such as "header".
@@ -29,7 +31,7 @@ class Link(NamedTuple):
 
 @dataclass
 class Totals:
-    """What has been unpacked from one file, with the documents that are embedded in it."""
+    """Running totals of what has been unpacked from a file and the documents embedded in it."""
 
     path: Path
     size: int = 0
@@ -38,13 +40,16 @@ class Totals:
 
 
 class Package:
+    """A Word file's ZIP archive, whose parts are read within the limits on size."""
+
     def __init__(self, data: bytes, totals: Totals):
         require(
             not data.startswith(_COMPOUND_FILE),
             f"{totals.path} is encrypted, or is in Word's older format. "
             "Save it as .docx with no password.",
         )
-        self.totals, self._zip = totals, zipfile.ZipFile(io.BytesIO(data))
+        self.totals = totals
+        self._zip = zipfile.ZipFile(io.BytesIO(data))
         # Names ignore letter case, and some programs write them with Windows's slashes.
         self._parts = {_key(part.filename): part for part in self._zip.infolist()}
 
@@ -56,12 +61,13 @@ class Package:
         self.totals.size += part.file_size
         check_bytes(self.totals.path, self.totals.size, MAX_MARKUP_BYTES)
         with self._zip.open(part) as file:
-            return file.read(part.file_size + 1)  # With no size, all is unpacked before any check.
+            # Without a size, `read` would unpack everything before it checked the stated size.
+            return file.read(part.file_size + 1)
 
-    def tree(self, name: str) -> Any:
+    def tree(self, name: str) -> Element:
         return self.parse(self.read(name))
 
-    def parse(self, data: bytes) -> Any:
+    def parse(self, data: bytes) -> Element:
         totals = self.totals
         totals.nodes += data.count(b"<") - data.count(b"</") + data.count(b"=")
         check_count(totals.path, totals.nodes, _MAX_NODES, "tags and attributes")
@@ -72,10 +78,13 @@ class Package:
         return root
 
     def links(self, source: str = "") -> dict[str, Link]:
-        """By id, the links from a part, or from the file itself, to the parts that are there."""
+        """Returns the links from the part `source`, or from the file itself, to existing parts."""
         folder, name = posixpath.split(source)
-        listing, found = posixpath.join(folder, "_rels", f"{name}.rels"), {}
-        for link in self.tree(listing) if listing in self else ():
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        if listing not in self:
+            return {}
+        found = {}
+        for link in self.tree(listing):
             target = posixpath.normpath(posixpath.join(folder, link.get("Target", "")))
             if target in self and link.get("TargetMode") != "External":
                 found[link.get("Id")] = Link(link.get("Type", "").rpartition("/")[2], target)
@@ -86,16 +95,16 @@ def _key(name: str) -> str:
     return urllib.parse.unquote(name).replace("\\", "/").lstrip("/").lower()
 
 
-def name_of(element: Any) -> str:
+def name_of(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
-def attribute(element: Any, name: str) -> str | None:
+def attribute(element: Element, name: str) -> str | None:
     return next((v for key, v in element.items() if key.rpartition("}")[2] == name), None)
 
 
-def setting(element: Any, *path: str) -> str | None:
-    """The value at a path such as "pPr", "pStyle": None if it is missing, "" if it is bare."""
+def setting(element: Element, *path: str) -> str | None:
+    """Returns the value at a path of tags. It is None for a missing tag, and "" for a bare one."""
     for name in path:
         if (element := next(element.iterchildren(f"{{*}}{name}"), None)) is None:
             return None

@@ -30,7 +30,7 @@ _workers: dict[int, subprocess.Popen[bytes]] = {}  # By the parent's pid: a fork
 
 
 class Limits(NamedTuple):
-    seconds: float  # Of processor time, so that a busy machine refuses no more than an idle one.
+    seconds: float  # This is CPU time, so a busy machine refuses no more files than an idle one.
     mebibytes: float
 
 
@@ -38,7 +38,7 @@ def run(parse: Callable[[bytes, Path], _T], data: bytes, path: Path, limits: Lim
     """Calls `parse(data, path)` in the worker, and passes on its warnings and its error."""
     with _lock:
         try:
-            process = _running()
+            process = _ensure_worker()
             try:
                 assert process.stdin and process.stdout
                 pickle.dump((parse, data, path, limits), process.stdin)
@@ -63,8 +63,10 @@ def run(parse: Callable[[bytes, Path], _T], data: bytes, path: Path, limits: Lim
     return result
 
 
-def _running() -> subprocess.Popen[bytes]:
-    if (process := _workers.get(os.getpid())) and process.poll() is None:
+def _ensure_worker() -> subprocess.Popen[bytes]:
+    """Returns this process's worker, and starts one if none is running."""
+    process = _workers.get(os.getpid())
+    if process and process.poll() is None:
         return process
     _stop()
     # NumPy is imported on the way, and each of its threads would reserve memory.
@@ -77,7 +79,7 @@ def _running() -> subprocess.Popen[bytes]:
         env=os.environ | settings,
     )
     assert process.stdout
-    if b"ready\n" not in process.stdout:  # No file is at fault.
+    if b"ready\n" not in process.stdout:  # This reads lines until that one, or to the end.
         raise TransientError(
             f"The process that parses documents could not start (status {process.wait()}). "
             "Free some memory, and run the same command again."
@@ -94,28 +96,31 @@ def _stop() -> None:
 
 
 def serve() -> None:
-    """The worker's loop. Running out of time or memory ends the process."""
+    """Runs the worker's loop. Running out of time or memory ends the process."""
     for number in (signal.SIGINT, signal.SIGTERM):  # The parent decides what these end.
         signal.signal(number, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    answers, log = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[logging.LogRecord]()
-    os.dup2(2, 1)  # What a library prints must not pass for an answer.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints goes to stderr, so that it is not taken for an answer.
+    log = queue.SimpleQueue[logging.LogRecord]()
     logging.getLogger("lljax").addHandler(logging.handlers.QueueHandler(log))
     answer = b"ready\n"
     while True:
         answers.write(answer)
         answers.flush()
-        result = _call(*pickle.load(sys.stdin.buffer))
+        result = _parse_within_limits(*pickle.load(sys.stdin.buffer))
         answer = pickle.dumps((result, [log.get() for _ in range(log.qsize())]))
 
 
-def _call(parse: Callable[[bytes, Path], Any], data: bytes, path: Path, limits: Limits) -> Any:
+def _parse_within_limits(
+    parse: Callable[[bytes, Path], Any], data: bytes, path: Path, limits: Limits
+) -> Any:
     import psutil
 
-    usual = resource.getrlimit(resource.RLIMIT_AS)
+    previous_limits = resource.getrlimit(resource.RLIMIT_AS)
     size = psutil.Process().memory_info().vms + int(limits.mebibytes * 2**20)
     with contextlib.suppress(ValueError):  # The user's own limit is lower.
-        resource.setrlimit(resource.RLIMIT_AS, (size, usual[1]))
+        resource.setrlimit(resource.RLIMIT_AS, (size, previous_limits[1]))
     signal.setitimer(signal.ITIMER_PROF, limits.seconds)
     try:
         return parse(data, path)
@@ -123,4 +128,4 @@ def _call(parse: Callable[[bytes, Path], Any], data: bytes, path: Path, limits: 
         return error
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_AS, usual)
+        resource.setrlimit(resource.RLIMIT_AS, previous_limits)
