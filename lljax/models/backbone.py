@@ -1,4 +1,4 @@
-"""A body with its first weights, and the way from raw inputs to the arrays that it reads."""
+"""Backbones: a network with its initial weights, and the encoding of raw inputs for it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -34,23 +34,26 @@ from lljax.models.vision.resnet import ResNetConfig
 
 MLP = "mlp"
 _TINY_RESNET = ResNetConfig((1, 1), (8, 16), 8)
-_CHUNK = 10_000  # Texts tokenized at once.
-_DATA = {0: "text", 1: "vectors", 3: "images"}  # By the number of an input's axes.
-_READS = {MLP: ("images", "vectors"), **dict.fromkeys(("resnet", *VIT_KINDS), ("images",))}
+_CHUNK_SIZE = 10_000  # Texts tokenized at once.
+_DATA_KINDS = {0: "text", 1: "vectors", 3: "images"}  # By the number of an input's axes.
+# The kinds of data that each architecture reads. Any other architecture reads text.
+_ACCEPTED_DATA = {MLP: ("images", "vectors"), **dict.fromkeys(("resnet", *VIT_KINDS), ("images",))}
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A network from inputs to features, with what it starts from.
+    """A network that maps inputs to features, with its initial weights and its input encoding.
 
     Attributes:
-        body: The network.
-        input_shape: Of one encoded input.
-        encode: Turns an array of raw inputs into one of such rows.
-        vocabulary: A digest of the tokenizer, for text.
-        load_weights: Reads the pre-trained weights. With None, they are drawn from `seed`.
-        seed: Of those.
-        name: What reports call it.
+        body: The network, without its parameters.
+        input_shape: The shape of one encoded input.
+        encode: A function from an array of raw inputs to an array of encoded inputs.
+        vocabulary: A digest of the tokenizer, or of your own `encode`. It is None if there is
+            neither.
+        load_weights: A function that reads the pre-trained weights. With None, the weights are
+            random.
+        seed: The seed from which random weights are drawn.
+        name: The name that reports use for the model.
 
     Example:
         >>> from lljax.models import load_backbone
@@ -68,19 +71,43 @@ class Backbone:
     name: str = ""
 
     def params(self) -> Params:
-        """Its first parameters, as nested dicts of NumPy arrays."""
-        seed, unused = seed_for(self.seed, "body") % 2**31, ("pooler/", "decoder/logits_dense/")
+        """Loads the initial parameters, or draws them if the backbone is not pre-trained.
+
+        Returns:
+            Nested dicts of NumPy arrays, without BERT's pooler and T5's output matrix.
+        """
         if isinstance(self.body, NnxBody):
             return self.body.params()
-        draw = partial(fresh_params, self.body.module, self.body.config, seed)
-        return trees.split((self.load_weights or draw)(), lambda path: path.startswith(unused))[1]
+        if self.load_weights:
+            params = self.load_weights()
+        else:
+            seed = seed_for(self.seed, "body") % 2**31
+            params = fresh_params(self.body.module, self.body.config, seed)
+        unused = ("pooler/", "decoder/logits_dense/")
+        return trees.split(params, lambda path: path.startswith(unused))[1]
 
     def features(self, params: Params, inputs: Any, seeds: jax.Array | None = None) -> jax.Array:
-        """[batch, width] for encoded inputs. A uint32 seed for each puts it in training mode."""
+        """Computes the features of a batch.
+
+        Args:
+            params: The parameters, as from `params()`.
+            inputs: A batch of inputs, as from `encode`.
+            seeds: A uint32 dropout seed for each example, which turns on training mode.
+
+        Returns:
+            An array of shape [batch, width].
+        """
         return self.body.features(params, inputs, seeds)[0]
 
     def lineage(self, model: object | None) -> dict[str, Any]:
-        """The inputs of any phase that runs `model`. None is the backbone as it comes."""
+        """Lists what a phase that runs `model` depends on, for the phase's fingerprint.
+
+        Args:
+            model: The trained model that the phase runs, or None for the untrained backbone.
+
+        Returns:
+            A dict of the model, the body, the input shape and the vocabulary.
+        """
         return {
             "model": model or self,
             "body": self.body,
@@ -97,13 +124,16 @@ class Backbone:
 
 
 def from_nnx(module: nnx.Module, encode: Callable[[Any], np.ndarray] | None = None) -> Backbone:
-    """Your own Flax NNX module as a backbone. lljax adds the head, and trains a copy.
+    """Wraps your own Flax NNX module as a backbone. lljax adds the head, and trains a copy.
 
     Args:
-        module: Maps a batch to features [batch, width]. Images reach it as floats from 0 to 1,
-            [batch, height, width, channels].
-        encode: Maps an array of raw inputs to the array that it reads, of one shape for each.
-            Text needs one.
+        module: A module that maps a batch to features of shape [batch, width]. It gets images as
+            floats from 0 to 1, of shape [batch, height, width, channels].
+        encode: A function from an array of raw inputs to the array that the module reads, in which
+            every input has the same shape. Text needs one.
+
+    Returns:
+        A backbone whose initial weights are the module's.
 
     Example:
         >>> import numpy as np
@@ -117,7 +147,8 @@ def from_nnx(module: nnx.Module, encode: Callable[[Any], np.ndarray] | None = No
         isinstance(module, nnx.Module),
         f"from_nnx takes an instance of a Flax NNX module, such as Net(nnx.Rngs(0)), not {module}.",
     )
-    body, name = NnxBody(module), type(module).__name__
+    body = NnxBody(module)
+    name = type(module).__name__
     return Backbone(body, (), encode or np.asarray, sealed(encode), body.params, name=name)
 
 
@@ -133,20 +164,26 @@ def load_backbone(
     hidden_sizes: Sequence[int] = (256, 256),
     tokenizer: str | None = None,
 ) -> Backbone:
-    """A backbone by its name, ready for inputs of one shape.
+    """Loads a backbone by name, and prepares it for inputs of one shape.
 
     Args:
-        model: "mlp", the hub name or folder of a ResNet, ViT, DINOv2, BERT, DistilBERT, RoBERTa
-            or T5, or a module or backbone of your own.
-        shape: Of one raw input: () for text, (size,) for a vector, or (height, width, channels).
-            By default, that which the model is made for.
-        pretrained: Whether it has its weights, or random ones.
-        seed: Of random weights.
-        dtype: Of its matrix products: "float32" or "bfloat16".
-        max_length: The most tokens of a text or a pair.
-        image_size: The side at which it sees images, and the most for an MLP or your own.
-        hidden_sizes: An MLP's.
-        tokenizer: For a T5X checkpoint that brings none.
+        model: The name "mlp", the hub name or folder of a ResNet, ViT, DINOv2, BERT, DistilBERT,
+            RoBERTa or T5, or a module or backbone of your own.
+        shape: The shape of one raw input, which is () for text, (size,) for a vector, and (height,
+            width, channels) for an image. None means text for a text model, and otherwise colour
+            images of `image_size`.
+        pretrained: Whether to start from the model's published weights instead of random ones.
+        seed: The seed from which random weights are drawn.
+        dtype: The type of the matrix products, "float32" or "bfloat16".
+        max_length: The largest number of tokens that are read of a text or a pair of texts.
+        image_size: The height and width to which a ResNet or a ViT resizes images. For an MLP or
+            your own model, only larger images are resized.
+        hidden_sizes: The size of each hidden layer of an MLP.
+        tokenizer: The hub name, folder or SentencePiece file of a T5's tokenizer, as for a T5X
+            checkpoint that has none.
+
+    Returns:
+        The backbone. Its `params()` gives the initial weights.
 
     Example:
         >>> import numpy as np
@@ -158,15 +195,16 @@ def load_backbone(
     """
     if shape is None:
         shape = () if data_kind(model) == "text" else (image_size, image_size, 3)
-    data, shape = _DATA[len(shape)], tuple(shape)
+    shape = tuple(shape)
+    data = _DATA_KINDS[len(shape)]
     if data == "images":
         shape = (min(shape[0], image_size), min(shape[1], image_size), shape[2])
     if not isinstance(model, str):
         require(pretrained, "Your own model starts from its own weights. Set PRETRAINED to True.")
         own = _own(model if isinstance(model, Backbone) else from_nnx(model), shape)
         return replace(own, seed=seed) if own.load_weights else own
-    kind = _kind(model, data)
-    reads = _READS.get(kind, ("text",))
+    kind = _architecture(model, data)
+    reads = _ACCEPTED_DATA.get(kind, ("text",))
     require(
         data in reads,
         f"The tasks have {data}, and {model} reads {' or '.join(reads)}. Set MODEL to a "
@@ -194,24 +232,25 @@ def load_backbone(
 
 
 def backbone_of(settings: Any, shape: Sequence[int]) -> Backbone:
-    """`load_backbone` with those of its arguments that a study has as attributes."""
+    """Calls `load_backbone` with those of its arguments that `settings` has as attributes."""
     names = [name for name in load_backbone.__kwdefaults__ or () if hasattr(settings, name)]
     return load_backbone(settings.model, shape, **{name: getattr(settings, name) for name in names})
 
 
 def data_kind(model: Any) -> str:
-    """What a model is first meant for: "images" or "text"."""
+    """Returns the kind of data that a model is mainly meant for, "images" or "text"."""
     if not isinstance(model, str):
         return "text" if getattr(model, "vocabulary", None) else "images"
-    return "images" if _kind(model, "images") in _READS else "text"
+    return "images" if _architecture(model, "images") in _ACCEPTED_DATA else "text"
 
 
 def of_arrays(body: Body, shape: tuple[int, ...]) -> Backbone:
-    """For a body that reads images or vectors."""
+    """Builds the backbone of a body that reads images or vectors of this shape."""
     return Backbone(body, shape, partial(reshaped, shape=shape) if len(shape) == 3 else np.asarray)
 
 
 def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
+    """Builds the backbone of a BERT that reads `length` tokens."""
     most = bert.config.max_length
     require(4 < length <= most, f"{bert.name} reads from 5 to {most} tokens, not {length}.")
     body = BertBody(replace(bert.config, has_pooler=False), bert.tokenizer.sep_token_id)
@@ -220,15 +259,18 @@ def bert_backbone(bert: PretrainedBert, length: int) -> Backbone:
 
 
 def t5_backbone(t5: PretrainedT5, length: int) -> Backbone:
+    """Builds the backbone of a T5 that reads `length` tokens."""
     require(length > 3, f"A T5 needs at least 4 tokens, not {length}.")
     encode = partial(_in_chunks, partial(_t5_tokens, t5.tokenizer), length)
     return Backbone(T5Body(t5.config), (length,), encode, t5.tokenizer.digest, t5.load_params)
 
 
 def _own(backbone: Backbone, shape: tuple[int, ...]) -> Backbone:
-    if not isinstance(body := backbone.body, NnxBody):
-        reads = "text" if backbone.vocabulary else _DATA[len(backbone.input_shape)]
-        data = _DATA[len(shape)]
+    """Checks that the user's own backbone reads inputs of this shape, and sets it up for them."""
+    body = backbone.body
+    if not isinstance(body, NnxBody):
+        reads = "text" if backbone.vocabulary else _DATA_KINDS[len(backbone.input_shape)]
+        data = _DATA_KINDS[len(shape)]
         require(reads == data, f"The tasks have {data}, and {backbone.name} reads {reads}.")
         return backbone
     require(
@@ -247,40 +289,52 @@ def _own(backbone: Backbone, shape: tuple[int, ...]) -> Backbone:
     )
 
 
-def _kind(model: str, data: str) -> str:
+def _architecture(model: str, data: str) -> str:
+    """Returns a model's architecture. That of `random:tiny` depends on the kind of `data`."""
     require(model, "MODEL is empty. Name a hub model, a folder, or mlp.")
     if model == TINY:
         return {"text": "bert", "images": "resnet"}.get(data, MLP)
     if shape := stand_in_shape(model):
         return shape.family
-    if model == MLP or t5x.find_checkpoint(model):
-        return MLP if model == MLP else "t5"
+    if model == MLP:
+        return MLP
+    if t5x.find_checkpoint(model):
+        return "t5"
     with settings_of(fetch(model, ["config.json"])) as settings:
         kind = settings.get("model_type") or settings.get("architecture", "")
-        kind = "resnet" if kind in TIMM_RESNETS else "t5" if kind in T5_KINDS else kind
+        if kind in TIMM_RESNETS:
+            kind = "resnet"
+        elif kind in T5_KINDS:
+            kind = "t5"
     kinds = ("resnet", *VIT_KINDS, "t5", *BERT_KINDS)
     require(kind in kinds, f"{model} is a {kind!r}. A classifier is one of {', '.join(kinds)}.")
     return kind
 
 
-def _in_chunks(tokens: Callable[..., Any], length: int, texts: np.ndarray) -> np.ndarray:
-    """Gives `tokens` a list of first texts and, for pairs, one of second texts."""
+def _in_chunks(
+    tokenize: Callable[[list[list[str]], int], np.ndarray], length: int, texts: np.ndarray
+) -> np.ndarray:
+    """Tokenizes texts or pairs. `tokenize` gets a list of first texts, and one of any seconds."""
     rows = np.zeros((len(texts), length), np.int32)
-    for start in range(0, len(texts), _CHUNK):
-        chunk = texts[start : start + _CHUNK]
+    for start in range(0, len(texts), _CHUNK_SIZE):
+        chunk = texts[start : start + _CHUNK_SIZE]
+        sides = chunk.reshape(len(chunk), -1).T
         # No token has nearly 32 characters, so this spares tokenizing the rest of a long text.
-        heads = [[text[: 32 * length] for text in side] for side in chunk.reshape(len(chunk), -1).T]
-        rows[start : start + _CHUNK] = tokens(heads, length)
+        truncated = [[text[: 32 * length] for text in side] for side in sides]
+        rows[start : start + _CHUNK_SIZE] = tokenize(truncated, length)
     return rows
 
 
 def _t5_tokens(tokenizer: Tokenizer, sides: list[list[str]], length: int) -> np.ndarray:
-    """Each text is followed by the end token. The longer of a pair is shortened first."""
-    rows, room = np.zeros((len(sides[0]), length), np.int32), length - len(sides)
-    for row, (first, *rest) in zip(
-        rows, zip(*map(tokenizer.encode, sides), strict=True), strict=True
-    ):
-        first = first[: max(room // 2, room - sum(map(len, rest)))]
-        tokens = [*first, EOS, *(t for second in rest for t in (*second[: room - len(first)], EOS))]
+    """Tokenizes texts or pairs, with an end token after each. The longer of a pair is cut first."""
+    rows = np.zeros((len(sides[0]), length), np.int32)
+    room = length - len(sides)  # What the end tokens leave.
+    examples = zip(*map(tokenizer.encode, sides), strict=True)
+    for row, (first, *others) in zip(rows, examples, strict=True):
+        # The first text gets half of the room, or more if the second does not need its half.
+        first = first[: max(room // 2, room - sum(map(len, others)))]
+        tokens = [*first, EOS]
+        for second in others:
+            tokens += [*second[: room - len(first)], EOS]
         row[: len(tokens)] = tokens
     return rows

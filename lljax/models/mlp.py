@@ -13,7 +13,7 @@ _INITIALIZER = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # 
 
 @dataclass(frozen=True)
 class MlpConfig:
-    """`sizes` are the input's, and then each hidden layer's."""
+    """The shape of an MLP. `sizes` has the size of the input, and then of each hidden layer."""
 
     sizes: tuple[int, ...] = (784, 256, 256)
     dropout_rate: float = 0.0
@@ -34,7 +34,9 @@ class Mlp(nnx.Module):
             setattr(self, f"layers_{index}", layer)
 
     def __call__(self, x: jax.Array, seeds: jax.Array | None = None) -> jax.Array:
-        x, dropout = x.reshape(len(x), -1), Dropout(self.config.dropout_rate, seeds, "mlp")
+        x = x.reshape(len(x), -1)
+        dropout = Dropout(self.config.dropout_rate, seeds, "mlp")
         for index in range(len(self.config.sizes) - 1):
-            x = dropout.in_layer(index).per_example(nnx.relu(getattr(self, f"layers_{index}")(x)))
+            layer = getattr(self, f"layers_{index}")
+            x = dropout.in_layer(index).per_example(nnx.relu(layer(x)))
         return x

@@ -14,10 +14,10 @@ from lljax.models.t5.model import EOS, T5, Encoded
 
 @dataclass(frozen=True)
 class PromptTuning:
-    """Trains `length` vectors that go before every input of a T5, which stays as it is.
+    """Trains a soft prompt that goes before every input of a frozen T5.
 
     Attributes:
-        length: The number of vectors.
+        length: The number of vectors in the prompt.
 
     Example:
         >>> from lljax.models import PromptTuning, load_t5
@@ -31,17 +31,28 @@ class PromptTuning:
         require_positive(self, "length")
 
     def init(self, params: dict[str, Any], seed: int = 0) -> np.ndarray:
-        """A random prompt [length, width] for the T5 of `params`."""
+        """Draws an initial prompt, uniformly from -0.5 to 0.5.
+
+        Args:
+            params: The parameters of the T5, which give the width.
+            seed: The seed from which the prompt is drawn.
+
+        Returns:
+            A float32 array of shape [length, width].
+        """
         shape = (self.length, params["token_embedder"]["embedding"].shape[1])
         return np.random.default_rng(seed).uniform(-0.5, 0.5, shape).astype(np.float32)
 
 
 def with_prompt(model: T5, prompt: jax.Array) -> T5:
-    """What the losses and decoders take in place of `model`, so that it reads `prompt` first.
+    """Wraps a T5 so that its encoder reads a soft prompt before each input.
 
     Args:
-        model: A T5.
-        prompt: [length, width], as from `PromptTuning.init`.
+        model: The T5 to wrap.
+        prompt: An array of shape [length, width], as from `PromptTuning.init`.
+
+    Returns:
+        An object that the losses and decoders accept in place of `model`.
 
     Example:
         >>> import jax, numpy as np
@@ -55,7 +66,8 @@ def with_prompt(model: T5, prompt: jax.Array) -> T5:
 
 class _Prompted:
     def __init__(self, model: T5, prompt: jax.Array):
-        self._model, self._prompt = model, prompt
+        self._model = model
+        self._prompt = prompt
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -66,5 +78,6 @@ class _Prompted:
         embedded = jnp.concatenate([prompts, self._model.token_embedder(tokens)], 1)
         if seeds is not None:
             seeds = jnp.concatenate([token_seeds(seeds[:, :1], jnp.arange(length)), seeds], 1)
-        unpadded = jnp.pad(tokens, [(0, 0), (length, 0)], constant_values=EOS)
-        return self._model.encode(unpadded, seeds, embedded=embedded)
+        # With `embedded`, the tokens only mark the padding, so any other id serves for the prompt.
+        with_placeholders = jnp.pad(tokens, [(0, 0), (length, 0)], constant_values=EOS)
+        return self._model.encode(with_placeholders, seeds, embedded=embedded)

@@ -15,7 +15,10 @@ from lljax.models.t5.layers import Dense
 
 @dataclass(frozen=True)
 class CrammedConfig:
-    """Its shape. It has norms before each block, gated GELU, and no biases, dropout or padding."""
+    """The shape of a Crammed BERT.
+
+    The model has a norm before each block and gated GELU, and no biases, dropout or padding.
+    """
 
     width: int = 768
     num_heads: int = 12
@@ -27,54 +30,64 @@ class CrammedConfig:
     def __post_init__(self) -> None:
         require_positive(self, "width", "num_heads", "mlp_dim", "num_layers")
         require(
-            self.width % self.num_heads == self.width % 2 == self.mlp_dim % 2 == 0,
+            self.width % self.num_heads == 0 and self.width % 2 == 0 and self.mlp_dim % 2 == 0,
             "CrammedConfig.width must divide among its heads, and it and mlp_dim must be even.",
         )
 
 
 def _dense(inputs: int, outputs: int, dtype: str, rngs: nnx.Rngs) -> Dense:
+    """Builds a dense layer whose initial weights have a standard deviation of 0.02."""
     return Dense(inputs, outputs, dtype, rngs, gain=0.02 * inputs**0.5)
 
 
 class _Layer(nnx.Module):
     def __init__(self, config: CrammedConfig, rngs: nnx.Rngs):
-        width, self.heads = config.width, config.num_heads
-        self.attention_norm, self.mlp_norm = (nnx.LayerNorm(width, rngs=rngs) for _ in range(2))
-        self.query, self.key, self.value, self.out = (
-            _dense(width, width, config.dtype, rngs) for _ in range(4)
-        )
-        self.wi_0, self.wi_1 = (
-            _dense(width, config.mlp_dim // 2, config.dtype, rngs) for _ in range(2)
-        )
-        self.wo = _dense(config.mlp_dim // 2, width, config.dtype, rngs)
+        width = config.width
+        hidden = config.mlp_dim // 2  # The gate and the value each take half.
+        self.heads = config.num_heads
+        self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
+        self.mlp_norm = nnx.LayerNorm(width, rngs=rngs)
+        self.query = _dense(width, width, config.dtype, rngs)
+        self.key = _dense(width, width, config.dtype, rngs)
+        self.value = _dense(width, width, config.dtype, rngs)
+        self.out = _dense(width, width, config.dtype, rngs)
+        self.wi_0 = _dense(width, hidden, config.dtype, rngs)
+        self.wi_1 = _dense(width, hidden, config.dtype, rngs)
+        self.wo = _dense(hidden, width, config.dtype, rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         y = self.attention_norm(x)
-        parts = (
-            f(y).reshape(*x.shape[:2], self.heads, -1) for f in (self.query, self.key, self.value)
-        )
-        x += self.out(nnx.dot_product_attention(*parts).reshape(x.shape))
+        per_head = (*x.shape[:2], self.heads, -1)
+        query = self.query(y).reshape(per_head)
+        key = self.key(y).reshape(per_head)
+        value = self.value(y).reshape(per_head)
+        x += self.out(nnx.dot_product_attention(query, key, value).reshape(x.shape))
         y = self.mlp_norm(x)
         return x + self.wo(jax.nn.gelu(self.wi_0(y)) * self.wi_1(y))
 
 
 class CrammedBert(nnx.Module):
+    """A masked language model with scaled sinusoidal positions and a tied output matrix."""
+
     def __init__(self, config: CrammedConfig, rngs: nnx.Rngs):
-        self.config, width = config, config.width
+        self.config = config
+        width = config.width
         self.token_embedder = nnx.Embed(
             config.vocab_size, width, embedding_init=INITIALIZER, rngs=rngs
         )
         self.position_scale = nnx.Param(jnp.float32(width**-0.5))
-        self.embedding_norm, self.final_norm = (nnx.LayerNorm(width, rngs=rngs) for _ in range(2))
+        self.embedding_norm = nnx.LayerNorm(width, rngs=rngs)
+        self.final_norm = nnx.LayerNorm(width, rngs=rngs)
         for index in range(config.num_layers):
             setattr(self, f"layers_{index}", _Layer(config, rngs))
 
     def __call__(self, tokens: jax.Array, places: jax.Array) -> jax.Array:
-        """Logits [batch, places, vocabulary], at the `places` of each row alone."""
-        config, half = self.config, self.config.width // 2
+        """Returns logits [batch, places, vocabulary], only at the positions in `places`."""
+        config = self.config
+        half = config.width // 2
         angles = np.arange(tokens.shape[1])[:, None] * 1e4 ** (-np.arange(half) / half)
-        waves = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)
-        x = self.embedding_norm(self.token_embedder(tokens) + self.position_scale[...] * waves)
+        sinusoids = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)
+        x = self.embedding_norm(self.token_embedder(tokens) + self.position_scale[...] * sinusoids)
         for index in range(config.num_layers):
             x = getattr(self, f"layers_{index}")(x)
         x = self.final_norm(jnp.take_along_axis(x, places[..., None], 1)).astype(config.dtype)

@@ -17,6 +17,8 @@ PAD = 0
 
 @dataclass(frozen=True)
 class BertConfig(EncoderConfig):
+    """The shape of a BERT, DistilBERT or RoBERTa. The defaults are those of BERT-Base."""
+
     vocab_size: int = 30522
     max_length: int = 512
     num_token_types: int = 2
@@ -26,6 +28,8 @@ class BertConfig(EncoderConfig):
 
 
 class BertLayer(EncoderLayer):
+    """A Transformer layer with a norm after each residual connection."""
+
     def __call__(
         self, x: jax.Array, bias: jax.Array, dropout: Dropout, leading: int | None = None
     ) -> jax.Array:
@@ -58,9 +62,10 @@ class Bert(nnx.Module):
         seeds: jax.Array | None = None,
         leading: int | None = None,
     ) -> jax.Array:
-        """States [batch, length, width] of padded `tokens`. A pair's second text has type 1.
+        """Returns the states [batch, length, width] of padded `tokens`.
 
-        With `leading`, only that many tokens' states are made, which spares most of the last layer.
+        The second text of a pair has the token type 1. With `leading`, only the states of that many
+        first tokens are computed, which saves most of the last layer's work.
         """
         dropout = Dropout(self.config.dropout_rate, seeds, "bert")
         positions = self.config.first_position + jnp.arange(tokens.shape[1])
@@ -75,20 +80,20 @@ class Bert(nnx.Module):
         return x
 
     def pool(self, states: jax.Array) -> jax.Array:
-        """What a classifier reads [batch, width]: the first state, through the pooler."""
+        """Returns the first token's state through the pooler [batch, width], for a classifier."""
         return jnp.tanh(self.pooler(states[:, 0]).astype(jnp.float32))
 
     def embed(self, tokens: jax.Array) -> jax.Array:
-        """A unit vector [batch, width] for each text: the direction of its tokens' mean state."""
+        """Returns each text's mean token state, scaled to unit length [batch, width]."""
         total = jnp.where((tokens != self.config.pad)[..., None], self(tokens), 0).sum(axis=1)
         return total / jnp.linalg.norm(total, axis=1, keepdims=True)
 
 
 def bert_shapes(config: BertConfig) -> dict[str, Any]:
-    """A BERT's nested dict of parameters, with each one's shape and type in place of a value."""
+    """Returns a BERT's nested dict of parameters, with shapes and types in place of values."""
     return parameter_shapes(Bert, config)
 
 
 def bind_bert(config: BertConfig, params: dict[str, Any]) -> Bert:
-    """The module that holds `params`, a nested dict."""
+    """Returns the module that holds `params`, a nested dict."""
     return bind(Bert, config, params)

@@ -81,34 +81,47 @@ _TIED = re.compile(r"(cls\.predictions\.decoder|lm_head\.decoder|vocab_projector
 
 @dataclass(frozen=True)
 class PretrainedBert:
+    """A BERT with its weights and tokenizer, as `load_bert` returns it.
+
+    Attributes:
+        name: The name that the model was loaded by.
+        config: The shape of the model.
+        load_params: A function that reads the parameters on each call, so that no copy is kept.
+        tokenizer: The model's tokenizer from transformers.
+        span_head: The weights of the question-answering head, if the model was saved with one.
+    """
+
     name: str
     config: BertConfig
-    load_params: Callable[[], dict[str, Any]]  # Reads them anew, so that no copy lingers.
-    tokenizer: Any  # transformers'.
-    span_head: dict[str, np.ndarray] = field(default_factory=dict, compare=False)  # A reader's.
+    load_params: Callable[[], dict[str, Any]]
+    tokenizer: Any
+    span_head: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Tells models apart by their content."""
+        """A digest of the model's shape, tokenizer and weights."""
         mark = weights_mark(self.name, self.load_params)
         shape = without_defaults(replace(self.config, dtype="float32"))
         return f"a BERT of digest {digest([shape, self.tokenizer_mark, mark])}"
 
     @cached_property
     def tokenizer_mark(self) -> str:
-        """Tells tokenizers apart by their vocabulary, and by how they treat case and accents."""
+        """A digest of the vocabulary, and of how the tokenizer treats case and accents."""
         return digest([self.tokenizer.get_vocab(), self.tokenizer("The café, 東京")["input_ids"]])
 
     def tokenize(self, texts: Sequence[str], length: int) -> np.ndarray:
-        """Inputs [texts, length]: [CLS], as much of each text as fits, [SEP] and padding."""
+        """Returns tokens [texts, length]: [CLS], as much of each text as fits, [SEP], padding."""
         most = self.config.max_length
         require(2 < length <= most, f"{self.name} reads from 3 to {most} tokens, not {length}.")
         # No token has nearly 32 characters, so this spares tokenizing the rest of a long text.
-        heads = [text[: 32 * length] for text in texts]
-        return self.tokenize_sides([heads], length)
+        truncated = [text[: 32 * length] for text in texts]
+        return self.tokenize_sides([truncated], length)
 
     def tokenize_sides(self, sides: list[list[str]], length: int) -> np.ndarray:
-        """Takes first texts and, for pairs, second ones. "[SEP]" within a text is only text."""
+        """Tokenizes a list of first texts and, for pairs, a list of second texts.
+
+        A "[SEP]" within a text is treated as ordinary text.
+        """
         settings = {"padding": "max_length", "truncation": True, "max_length": length}
         encoded = self.tokenizer(*sides, **settings, split_special_tokens=True)
         return np.array(encoded["input_ids"], np.int32)
@@ -117,18 +130,19 @@ class PretrainedBert:
 def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> PretrainedBert:
     """Loads a hub model, a folder in the hub's layout, or `random:tiny`, which needs no files.
 
-    Errors call the name by its `setting`.
+    `setting` is the name of the setting that gave `name`, for error messages.
     """
     import transformers
 
     head = {}
-    if (shape := stand_in_shape(name, "bert")) or name == TINY:
+    shape = stand_in_shape(name, "bert")
+    if shape or name == TINY:  # These have no files, so they get a vocabulary of characters.
         letters = string.digits + string.ascii_lowercase
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters]
         tokens += ["##" + letter for letter in letters]
         tiny = BertConfig(len(tokens), width=32, num_heads=2, mlp_dim=64, num_layers=1)
         config = BertConfig(**shape.settings) if shape else tiny
-        tokens.insert(config.pad, tokens.pop(0))
+        tokens.insert(config.pad, tokens.pop(0))  # Move [PAD] to the id that the config gives it.
         tokens += [f"[unused{n}]" for n in range(len(tokens), config.vocab_size)]
         tokenizer = transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)})
         load_params = partial(fresh_params, Bert, config)
@@ -145,8 +159,10 @@ def load_bert(name: str, dtype: str = "float32", setting: str = "MODEL") -> Pret
         with reading(f"the tokenizer in {folder}"):
             tokenizer = getattr(transformers, _TOKENIZERS[kind]).from_pretrained(str(folder))
         with weights.open_tensors(folder) as files:
-            if all(at in files for at in _SPAN_HEAD.values()):
-                head = {part: files[at].get_tensor(at) for part, at in _SPAN_HEAD.items()}
+            if all(tensor in files for tensor in _SPAN_HEAD.values()):
+                head = {
+                    part: files[tensor].get_tensor(tensor) for part, tensor in _SPAN_HEAD.items()
+                }
     return PretrainedBert(name, replace(config, dtype=dtype), load_params, tokenizer, head)
 
 
@@ -163,34 +179,41 @@ def require_bert(model: str, folder: Path, example: str = "google-bert/bert-base
 
 
 def inspect_bert(model: str, folder: Path) -> tuple[str, BertConfig, weights.Names]:
-    """The kind and shape of the BERT in `folder`, and its tensors, which are checked to fit."""
+    """Returns the kind, the shape and the tensors' names of the BERT in `folder`.
+
+    It checks that the stored tensors fit the shape, without reading their values.
+    """
     kind = require_bert(model, folder)
     with weights.settings_of(folder, _ASSUMED) as settings:
         if kind == "distilbert":
             settings = {_DISTILBERT_SETTINGS.get(key, key): each for key, each in settings.items()}
             settings["type_vocab_size"] = 0
-    pad = settings.get("pad_token_id", int(kind == "roberta"))
-    unused = pad + 1 if kind == "roberta" else 0
-    config = BertConfig(**weights.renamed(settings, _CONFIG_NAMES), pad=pad, first_position=unused)
+    pad = settings.get("pad_token_id", 1 if kind == "roberta" else 0)
+    first_position = pad + 1 if kind == "roberta" else 0
+    sizes = weights.renamed(settings, _CONFIG_NAMES)
+    config = BertConfig(**sizes, pad=pad, first_position=first_position)
     weights.require_weights(model, folder)
     with weights.open_tensors(folder) as files:
-        plain = {name: weights.respelled(name, _SPELLINGS) for name in files}
-        stored = {plain[name]: name for name in files}
+        canonical = {name: weights.respelled(name, _SPELLINGS) for name in files}
+        stored = {canonical[name]: name for name in files}
         if settings.get("tie_word_embeddings", True):
             for name in filter(_TIED.fullmatch, files):
                 stored.setdefault(_tensor_name(("token_embedder", "embedding")), name)
         has_pooler = "pooler.dense.weight" in stored
-        config = replace(config, max_length=config.max_length - unused, has_pooler=has_pooler)
+        config = replace(
+            config, max_length=config.max_length - first_position, has_pooler=has_pooler
+        )
         shapes = bert_shapes(config)
         wanted = {path: _tensor_name(path) for path in traverse_util.flatten_dict(shapes)}
         names = {path: stored.get(name, name) for path, name in wanted.items()}
         weights.check_weights(
-            folder, files, shapes, names, lambda at: not _BODY.fullmatch(plain[at])
+            folder, files, shapes, names, lambda tensor: not _BODY.fullmatch(canonical[tensor])
         )
     return kind, config, names
 
 
 def _tensor_name(path: tuple[str, ...]) -> str:
+    """Returns the name that transformers gives to the parameter at `path`."""
     *layer, module, kind = path
     prefix = f"encoder.layer.{layer[0].removeprefix('layers_')}." if layer else ""
     return f"{prefix}{_MODULES[module]}.{'bias' if kind == 'bias' else 'weight'}"

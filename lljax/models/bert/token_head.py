@@ -1,7 +1,6 @@
 """The head with which a pre-trained BERT, DistilBERT or RoBERTa predicts masked tokens."""
 
 import re
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ from lljax.models.checkpoints.files import fetch
 from lljax.models.checkpoints.published import needs_no_files
 from lljax.models.checkpoints.weights import ONE_FILE, open_tensors, transposed
 from lljax.models.layers.projection import project
+from lljax.models.trees import Params
 
 _DENSE = r"(cls.predictions.transform.dense|lm_head.dense|vocab_transform)"
 _NORM = r"(cls.predictions.transform.LayerNorm|lm_head.layer_norm|vocab_layer_norm)"
@@ -25,15 +25,16 @@ _TENSORS = {
 
 
 def load_token_head(name: str, config: BertConfig) -> dict[str, np.ndarray]:
+    """Loads a model's masked-language head. A model with no files gets an identity head."""
     if needs_no_files(name):
-        zeros, tokens = (np.zeros(size, np.float32) for size in (config.width, config.vocab_size))
+        zeros = np.zeros(config.width, np.float32)
         kernel = np.eye(config.width, dtype=np.float32)
         return {
             "kernel": kernel,
             "bias": zeros,
             "scale": zeros + 1,
             "shift": zeros,
-            "token_bias": tokens,
+            "token_bias": np.zeros(config.vocab_size, np.float32),
         }
     head = {}
     with open_tensors(fetch(name, [ONE_FILE])) as files:
@@ -47,9 +48,9 @@ def load_token_head(name: str, config: BertConfig) -> dict[str, np.ndarray]:
 
 
 def token_logits(
-    config: BertConfig, head: Any, embedding: jax.Array, states: jax.Array
+    config: BertConfig, head: Params, embedding: jax.Array, states: jax.Array
 ) -> jax.Array:
-    """Scores over the vocabulary, whose `embedding` is the model's own."""
+    """Returns logits over the vocabulary. The model's own `embedding` is the output matrix."""
     x = project(states.astype(config.dtype), head["kernel"]) + head["bias"]
     x = jax.nn.standardize(jax.nn.gelu(x, approximate=False), epsilon=config.epsilon)
     with jax.default_matmul_precision("highest"):

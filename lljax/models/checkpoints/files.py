@@ -15,27 +15,36 @@ from lljax.errors import TransientError, UserError, reason, require, retry
 from lljax.models.checkpoints.revisions import split_revision
 from lljax.store import buckets, reading
 
-# By name, since the hub's HTTP library changes with its version.
-_HUB_FAULTS = {
-    *("ConnectionError", "TimeoutError", "XetDownloadError"),
-    *("NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"),
+# Errors are matched by class name, since the hub's HTTP library changes with its version.
+_TRANSIENT_ERRORS = {
+    "ConnectionError",
+    "NetworkError",
+    "ProxyError",
+    "RemoteProtocolError",
+    "TimeoutError",
+    "TimeoutException",
+    "XetDownloadError",
 }
-# The hub's Xet client and its check of a download's size raise no kind of their own.
-_HUB_WORDS = re.compile(r"Consistency check failed|CAS (service|Client) [Ee]rror")
+# The hub's Xet client and its check of a download's size have no error class of their own.
+_TRANSIENT_MESSAGES = re.compile(r"Consistency check failed|CAS (service|Client) [Ee]rror")
 
 
 def as_path(name: epath.PathLike) -> epath.Path:
-    """A bucket's path as it is, or a local one made absolute."""
+    """Returns a bucket's path as it is, and a local path made absolute."""
     name = os.fspath(name)
     return buckets.path(name if "://" in name else os.path.abspath(os.path.expanduser(name)))
 
 
 def fetch(name: str, patterns: Sequence[str], setting: str = "MODEL") -> Path:
-    """A local folder with those files of the folder or hub model `name` that match `patterns`.
+    """Returns a local folder with the files of a model that match `patterns`.
 
-    A hub model's name may end in `@REVISION`.
+    Args:
+        name: A local folder, a folder in a bucket, or a hub model with an optional `@REVISION`.
+        patterns: Glob patterns of the files that are needed.
+        setting: The name of the setting that gave `name`, for error messages.
     """
-    if "://" in (name := os.fspath(name)):
+    name = os.fspath(name)
+    if "://" in name:
         with reading(name):
             require(as_path(name).is_dir(), f"{name} is not a folder. Check {setting}.")
             return copy_here(as_path(name), patterns)
@@ -69,7 +78,8 @@ def copy_here(folder: epath.Path, patterns: Sequence[str]) -> Path:
     local = Path(tempfile.mkdtemp(prefix="lljax-model-"))
     atexit.register(shutil.rmtree, local, ignore_errors=True)
     for file in {file for pattern in patterns for file in folder.glob(pattern)}:
-        (copy := local / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+        copy = local / file.relative_to(folder)
+        copy.parent.mkdir(exist_ok=True)
         file.copy(copy)
     return local
 
@@ -80,6 +90,6 @@ def _is_transient(error: BaseException) -> bool:
         return status in (408, 429) or status >= 500
     if "OfflineModeIsEnabled" in kinds:  # A ConnectionError that the user asked for.
         return False
-    if kinds & _HUB_FAULTS or _HUB_WORDS.search(str(error)):
+    if kinds & _TRANSIENT_ERRORS or _TRANSIENT_MESSAGES.search(str(error)):
         return True
     return error.__cause__ is not None and _is_transient(error.__cause__)

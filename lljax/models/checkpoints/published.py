@@ -78,7 +78,10 @@ PUBLISHED = {
 
 
 def stand_in(model: Any) -> Any:
-    """Returns the name of a model that has this one's shape and needs no files, if there is one."""
+    """Returns the name of a stand-in for a published model, and any other model as it is.
+
+    A stand-in has the model's shape and weights of zero, so it needs no files.
+    """
     if not isinstance(model, str) or os.path.isdir(model):
         return model
     name = split_revision(model)[0]
@@ -96,7 +99,11 @@ def needs_no_files(name: str) -> bool:
 
 
 def weights_mark(name: str, load_params: Callable[[], Any]) -> Any:
-    """Random weights go by their name, since their last bits depend on the processor."""
+    """Returns checksums that identify a model's weights.
+
+    A model with no files is identified by its name instead, since the last bits of random weights
+    depend on the processor.
+    """
     return name if needs_no_files(name) else checksums(jax.tree.leaves(load_params()))
 
 

@@ -20,7 +20,7 @@ from lljax.models.checkpoints.revisions import split_revision
 from lljax.models.trees import Params
 from lljax.store import reading
 
-_OWN = "tuned.safetensors"
+_PARAMS_FILE = "tuned.safetensors"
 ONE_FILE = "model.safetensors"
 
 Names = dict[tuple[str, ...], str]  # The stored tensor of each parameter, by its path.
@@ -38,7 +38,10 @@ _CONVERT = (
 def settings_of(
     folder: Path, assumed: Mapping[str, Any] = {}, file: str = "config.json", fix: str = ""
 ) -> Iterator[dict[str, Any]]:
-    """Yields the file's content, which must not contradict `assumed`. It is blamed for failures."""
+    """Yields the settings in a JSON file, which must not contradict those in `assumed`.
+
+    Any error inside the `with` block is reported as a fault in that file, with the advice `fix`.
+    """
     with reading(str(folder / file), fix):
         settings = json.loads((folder / file).read_bytes())
         for key, value in assumed.items():
@@ -51,11 +54,12 @@ def settings_of(
 
 
 def renamed(settings: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
-    """The settings that `keys` has, under our names for them."""
+    """Returns the settings under our names. `keys` maps each of our names to the file's."""
     return {ours: settings[key] for ours, key in keys.items() if key in settings}
 
 
 def respelled(name: str, spellings: Mapping[str, Any]) -> str:
+    """Applies each regular-expression replacement in `spellings` to a tensor's name, in order."""
     for pattern, replacement in spellings.items():
         name = re.sub(pattern, replacement, name)
     return name
@@ -65,7 +69,8 @@ def require_weights(name: str, folder: Path, pattern: str = ONE_FILE) -> None:
     """Checks that `folder`, which `fetch` gave for `name`, has weights that we can read."""
     if any(folder.glob(pattern)):
         return
-    local, steps = str(folder), ["pip install torch safetensors"]
+    local = str(folder)
+    steps = ["pip install torch safetensors"]
     if "://" not in name and as_path(name).is_dir():
         require(any(folder.glob("pytorch_model*.bin")), f"{name} has no weights: add {pattern}.")
     elif "://" in name:
@@ -73,8 +78,9 @@ def require_weights(name: str, folder: Path, pattern: str = ONE_FILE) -> None:
         steps.append(shlex.join(["gcloud", "storage", "cp", "--recursive", name.rstrip("/"), "."]))
     else:
         repository, revision = split_revision(name)
-        local, which = Path(repository).name, ["--revision", revision] if revision else []
-        steps.append(shlex.join(["hf", "download", repository, *which, "--local-dir", local]))
+        local = Path(repository).name
+        flags = ["--revision", revision] if revision else []
+        steps.append(shlex.join(["hf", "download", repository, *flags, "--local-dir", local]))
     steps.append(shlex.join(["python", "-c", _CONVERT, local]))
     raise UserError(
         f"{name} has no {pattern}, and pytorch_model.bin is not read, since a pickle can run code. "
@@ -84,7 +90,7 @@ def require_weights(name: str, folder: Path, pattern: str = ONE_FILE) -> None:
 
 @contextlib.contextmanager
 def open_tensors(folder: Path, pattern: str = ONE_FILE) -> Iterator[dict[str, Any]]:
-    """The open file of each tensor, by its name."""
+    """Opens the safetensors files, and yields the file that holds each tensor, by its name."""
     fix = "If a download was cut short, fetch the file again."
     with reading(f"the model in {folder}", fix), contextlib.ExitStack() as stack:
         # Mapping the files instead would keep a second copy of the weights resident.
@@ -102,27 +108,28 @@ def check_weights(
     names: Names,
     is_spare: Callable[[str], Any],
 ) -> None:
-    """Requires a tensor of the right shape for each parameter, and that any other is spare."""
+    """Checks that each parameter has a tensor of its shape, and that all others are spare."""
     for path, ours in traverse_util.flatten_dict(shapes).items():
         name = names[path]
         require(name in files, f"The weights in {folder} are incomplete: they lack {name}.")
-        shape = tuple(ours.shape[axis] for axis in np.argsort(_axes(path, ours.ndim)))
+        shape = tuple(ours.shape[axis] for axis in np.argsort(_axes_from_torch(path, ours.ndim)))
         found = tuple(files[name].get_slice(name).get_shape())
         require(
             found == shape,
             f"The weights in {folder} do not fit its config.json: {name} should be {shape}, "
             f"and is {found}.",
         )
-    left = sorted(name for name in files.keys() - names.values() if not is_spare(name))
-    more = f" and {len(left) - 3} more" if len(left) > 3 else ""
+    unexpected = sorted(name for name in files.keys() - names.values() if not is_spare(name))
+    more = f" and {len(unexpected) - 3} more" if len(unexpected) > 3 else ""
     require(  # Without these tensors, the model would not be the one that was saved.
-        not left,
+        not unexpected,
         f"The weights in {folder} do not fit its config.json, which leaves over "
-        f"{', '.join(left[:3])}{more}. Use the config.json that they were saved with.",
+        f"{', '.join(unexpected[:3])}{more}. Use the config.json that they were saved with.",
     )
 
 
 def read_weights(folder: Path, names: Names, pattern: str = ONE_FILE) -> Params:
+    """Reads the tensors in `names` into a nested dict of parameters, in our layout."""
     with open_tensors(folder, pattern) as files:
         flat = {path: transposed(path, files[at].get_tensor(at)) for path, at in names.items()}
     return traverse_util.unflatten_dict(flat)
@@ -131,11 +138,13 @@ def read_weights(folder: Path, names: Names, pattern: str = ONE_FILE) -> Params:
 def write_params(part: Path, params: Params) -> None:
     """Writes our own tree of parameters into a folder, as `read_params` reads it."""
     flat = traverse_util.flatten_dict(params, sep="/")
-    save_file({name: np.ascontiguousarray(value) for name, value in flat.items()}, part / _OWN)
+    tensors = {name: np.ascontiguousarray(value) for name, value in flat.items()}
+    save_file(tensors, part / _PARAMS_FILE)
 
 
 def read_params(part: Path) -> Params:
-    return traverse_util.unflatten_dict(load_file(part / _OWN), "/")
+    """Reads the parameters that `write_params` wrote."""
+    return traverse_util.unflatten_dict(load_file(part / _PARAMS_FILE), "/")
 
 
 def read_respelled(
@@ -146,7 +155,10 @@ def read_respelled(
     prefix: str,
     spare: re.Pattern[str],
 ) -> Params:
-    """Checks and reads tensors that are named as our paths respelled, with or without `prefix`."""
+    """Checks and reads a model whose tensors' names are our paths, changed by `spellings`.
+
+    The names may all start with `prefix`. Tensors that match `spare` are ignored.
+    """
     require_weights(model, folder)
     with open_tensors(folder) as files:
         prefix = prefix if any(name.startswith(prefix) for name in files) else ""
@@ -157,10 +169,15 @@ def read_respelled(
 
 
 def transposed(path: tuple[str, ...], value: np.ndarray) -> np.ndarray:
-    """From PyTorch's layout to ours, in float32. For a matrix it is also the way back."""
-    return np.ascontiguousarray(value.transpose(_axes(path, value.ndim)), np.float32)
+    """Converts a tensor from PyTorch's layout to ours, in float32. A matrix also converts back."""
+    return np.ascontiguousarray(value.transpose(_axes_from_torch(path, value.ndim)), np.float32)
 
 
-def _axes(path: tuple[str, ...], rank: int) -> tuple[int, ...]:
-    kernels = {} if path[-1] == "embedding" else {2: (1, 0), 4: (2, 3, 1, 0)}
-    return kernels.get(rank, tuple(range(rank)))
+def _axes_from_torch(path: tuple[str, ...], rank: int) -> tuple[int, ...]:
+    """Returns the order of axes that turns a PyTorch tensor into the parameter at `path`."""
+    if path[-1] != "embedding":
+        if rank == 2:  # From [outputs, inputs].
+            return (1, 0)
+        if rank == 4:  # From [outputs, inputs, height, width].
+            return (2, 3, 1, 0)
+    return tuple(range(rank))

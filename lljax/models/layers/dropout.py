@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_GOLDEN = np.uint32(0x9E3779B9)
+_GOLDEN = np.uint32(0x9E3779B9)  # 2**32 / the golden ratio, whose multiples are evenly spread.
 
 
 def _hash(x: jax.Array) -> jax.Array:
@@ -21,12 +21,12 @@ def _hash(x: jax.Array) -> jax.Array:
     return (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
 
 
-def _count(size: int) -> jax.Array:
+def _offsets(size: int) -> jax.Array:
     return jnp.arange(size, dtype=jnp.uint32) * _GOLDEN
 
 
 def token_seeds(example_seeds: jax.Array, positions: jax.Array) -> jax.Array:
-    """A seed for each token, from its example's seed and its position in that example."""
+    """Derives a seed for each token from its example's seed and its position in the example."""
     return _hash(example_seeds + positions.astype(jnp.uint32) * _GOLDEN)
 
 
@@ -40,22 +40,22 @@ class Dropout:
     layer: int | jax.Array = 0
 
     def at(self, name: str) -> "Dropout":
-        """The dropout of a place within this one, with masks of its own."""
+        """Returns the dropout of a named place within this one, with masks of its own."""
         return replace(self, place=f"{self.place}/{name}")
 
     def in_layer(self, index: int | jax.Array) -> "Dropout":
-        """The dropout of one layer of a stack. The index may be traced."""
+        """Returns the dropout of one layer of a stack. The index may be traced."""
         return replace(self.at("layer"), layer=index)
 
     def leading(self, count: int | None) -> "Dropout":
-        """The dropout of each row's first `count` tokens."""
+        """Returns the dropout of each row's first `count` tokens."""
         return self if self.seeds is None else replace(self, seeds=self.seeds[:, :count])
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """Drops entries of `x` [batch, length, features]."""
         if self.seeds is None or not self.rate:
             return x
-        return self._drop(x, self._salted(self.seeds)[..., None] + _count(x.shape[-1]))
+        return self._drop(x, self._salted(self.seeds)[..., None] + _offsets(x.shape[-1]))
 
     def per_example(self, x: jax.Array) -> jax.Array:
         """Drops entries of `x` [batch, ...], where the seeds are [batch, 1]."""
@@ -66,9 +66,10 @@ class Dropout:
         if self.seeds is None or key_seeds is None or not self.rate:
             return weights
         pairs = self._salted(self.seeds)[:, None, :, None] + key_seeds[:, None, None, :]
-        return self._drop(weights, pairs + _count(weights.shape[1])[:, None, None])
+        return self._drop(weights, pairs + _offsets(weights.shape[1])[:, None, None])
 
     def _salted(self, seeds: jax.Array) -> jax.Array:
+        """Mixes the place and the layer into the seeds, so that each has its own masks."""
         salt = np.uint32(zlib.crc32(self.place.encode())) + jnp.uint32(self.layer) * _GOLDEN
         return _hash(seeds ^ salt)
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 
 def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`x @ kernel` in the type of `x`, for a float32 kernel."""
+    """Computes `x @ kernel` in the type of `x`, for a float32 kernel."""
     return _matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
 
@@ -29,14 +29,14 @@ def _gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array
 def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.Array, ...]:
     # A kernel's gradient needs one operand transposed. Left alone, XLA on a CPU picks the wider one
     # and recomputes it in strided order, which costs a quarter of a whole step. With the narrower
-    # one written out, the product is a plain one, and goes to XLA's fastest kernels.
-    written = jax.lax.optimization_barrier
-    x, kernel, g = written(x), written(kernel), written(g)
+    # one materialised, the product is a plain one, and goes to XLA's fastest kernels.
+    barrier = jax.lax.optimization_barrier
+    x, kernel, g = barrier(x), barrier(kernel), barrier(g)
     if x.shape[1] > g.shape[1]:
-        kernel_grad = written(_dot(written(g.T), x)).T
+        kernel_grad = barrier(_dot(barrier(g.T), x)).T
     else:
-        kernel_grad = _dot(written(x.T), g)
-    return _dot(g, written(kernel.T)).astype(x.dtype), kernel_grad
+        kernel_grad = _dot(barrier(x.T), g)
+    return _dot(g, barrier(kernel.T)).astype(x.dtype), kernel_grad
 
 
 # The forward rule does not call `_matmul`, so that a gradient can be differentiated in either mode.

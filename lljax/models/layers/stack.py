@@ -1,4 +1,4 @@
-"""Running a stack of like layers, one after another."""
+"""Runs a stack of identical layers, one after another."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,17 +26,18 @@ def run_layers(
 
     graph, first = nnx.split(layers[0])
     leaves, structure = jax.tree.flatten(first)
-    alike = zip(*(jax.tree.leaves(nnx.state(layer)) for layer in layers), strict=True)
-    # A parameter that was left out, since it goes unused, is only a shape.
+    across_layers = zip(*(jax.tree.leaves(nnx.state(layer)) for layer in layers), strict=True)
+    # Each parameter is stacked over the layers. An unused one may be only a shape, and is skipped.
     stacked = {
-        at: jnp.stack(each)
-        for at, each in enumerate(alike)
-        if not isinstance(each[0], jax.ShapeDtypeStruct)
+        position: jnp.stack(values)
+        for position, values in enumerate(across_layers)
+        if not isinstance(values[0], jax.ShapeDtypeStruct)
     }
 
-    def step(x: jax.Array, entry: tuple[jax.Array, dict[int, jax.Array]]) -> Any:
-        index, own = entry
-        state = jax.tree.unflatten(structure, [own.get(at, leaf) for at, leaf in enumerate(leaves)])
+    def step(x: jax.Array, entry: tuple[jax.Array, dict[int, jax.Array]]) -> tuple[jax.Array, None]:
+        index, params = entry
+        layer_leaves = [params.get(position, leaf) for position, leaf in enumerate(leaves)]
+        state = jax.tree.unflatten(structure, layer_leaves)
         return run(index, nnx.merge(graph, state), x), None
 
     step = jax.checkpoint(step, prevent_cse=False)

@@ -19,18 +19,22 @@ from lljax.models.trees import Params
 
 @dataclass(frozen=True)
 class CrossEncoder:
+    """A reranker, as `load_cross_encoder` returns it."""
+
     config: BertConfig
     params: Params
     tokenizer: tokenizers.Tokenizer
 
     def scores(self, query: str, passages: Sequence[str]) -> np.ndarray:
-        """The logit that each passage answers the query."""
+        """Returns a logit for each passage, which is high if the passage answers the query."""
         pairs = self.tokenizer.encode_batch([(query[:4000], passage) for passage in passages])
         rows = [list(zip(pair.ids, pair.type_ids, strict=True)) for pair in pairs]
         return in_batches(self._logits, rows, self.config)
 
     def _logits(self, batch: jax.Array) -> jax.Array:
-        states = bert_states(self.config, self.params, batch[..., 0], 1, batch[..., 1].clip(0))
+        tokens = batch[..., 0]
+        token_types = batch[..., 1].clip(0)  # Padding is -1, which is not a type.
+        states = bert_states(self.config, self.params, tokens, leading=1, token_types=token_types)
         return _head(self.params["pooler"], self.params["classifier"], states)
 
 
@@ -53,5 +57,6 @@ def load_cross_encoder(name: str) -> CrossEncoder:
         config.has_pooler and params["classifier"]["bias"].shape == (1,),
         f"{name} is not a BERT with one output, so it cannot rerank.",
     )
-    (tokenizer := read_tokenizer(folder)).enable_truncation(config.max_length)
+    tokenizer = read_tokenizer(folder)
+    tokenizer.enable_truncation(config.max_length)
     return CrossEncoder(replace(config, pad=PAD), jax.device_put(params), tokenizer)

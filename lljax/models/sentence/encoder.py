@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -28,11 +29,18 @@ from lljax.models.trees import Params
 from lljax.packaged import SENTENCE_ENCODER
 from lljax.store import reading
 
-PAD = -1  # No vocabulary has it, whereas config.json's may be another token to the tokenizer.
+# No vocabulary has this id, whereas the padding id in config.json may be a real token.
+PAD = -1
 _POOLING_FILES = "*Pooling/config.json"
 FILES = (
-    *("config.json", weights.ONE_FILE, "tokenizer.json", "tokenizer_config.json", "modules.json"),
-    *("sentence_bert_config.json", SETTINGS_FILE, _POOLING_FILES),
+    "config.json",
+    weights.ONE_FILE,
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    SETTINGS_FILE,
+    _POOLING_FILES,
 )
 _POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
 # Settings that change what sentence-transformers computes, and that we do not follow.
@@ -42,25 +50,28 @@ _UNSUPPORTED = {
 }
 _BATCH_TOKENS = 512  # On a CPU, more would only outgrow the caches.
 _THREADS = min(os.cpu_count() or 1, 8)
-_ROUNDING, _FEW, _MANY = 16, 4, 256
+_LENGTH_STEP = 16  # Lengths are rounded up to a multiple of this, or less for short rows.
+_SHORT_ROW = 2 * _LENGTH_STEP
+_SMALL_BATCH = 4  # The batch size for a handful of short rows.
+_MANY_ROWS = 256  # More rows than this repay the compilation of finer lengths.
 
 
 @dataclass(frozen=True)
 class SentenceEncoder:
-    """What `load_sentence_encoder` returns.
+    """A model that turns texts into vectors, as `load_sentence_encoder` returns it.
 
     Attributes:
-        folder: Where its files are.
-        config: The shape of its BERT or RoBERTa.
-        load_params: Reads its parameters anew.
-        tokenizer: That of `tokenizers`, which neither pads nor truncates.
-        length: The most tokens that it reads of a text.
-        pooling: "cls", "mean" or "max".
-        normalizes: Whether its vectors have unit length.
-        query_prompt: Put before a query.
-        document_prompt: Put before a document.
-        default_prompt: Put before a text that is neither, such as one to classify.
-        similarity: How its vectors are meant to be compared, such as "cosine" or "dot".
+        folder: The local folder of the model's files.
+        config: The shape of the model's BERT or RoBERTa.
+        load_params: A function that reads the parameters on each call.
+        tokenizer: The tokenizer, from the `tokenizers` library. It neither pads nor truncates.
+        length: The largest number of tokens that are read of a text.
+        pooling: How token states become one vector, which is "cls", "mean" or "max".
+        normalizes: Whether the vectors have unit length.
+        query_prompt: The text to put before a query.
+        document_prompt: The text to put before a document.
+        default_prompt: The text to put before any other input, such as one to classify.
+        similarity: How the vectors are meant to be compared, such as "cosine" or "dot".
     """
 
     folder: Path
@@ -77,42 +88,52 @@ class SentenceEncoder:
 
     @property
     def ranks_by_cosine(self) -> bool:
-        """Whether cosines order documents as its own similarity does."""
+        """Whether the cosine ranks documents as the model's own similarity does."""
         same_on_unit_vectors = self.similarity in ("dot", "dot_product", "euclidean")
         return self.similarity == "cosine" or (self.normalizes and same_on_unit_vectors)
 
     @functools.cached_property
     def params(self) -> Params:
-        """Its parameters, on the device."""
+        """The model's parameters, on the device."""
         return jax.device_put(self.load_params())
 
     def encode(self, texts: Sequence[str], prompt: str = "", exactly: bool = False) -> np.ndarray:
-        """Vectors [texts, width], each of `prompt` and as much of a text as fits.
+        """Encodes texts as vectors.
 
-        With `exactly`, not even a vector's rounding depends on the other texts.
+        Args:
+            texts: The texts to encode. Each is cut to the length that the model reads.
+            prompt: The text to put before each of them, such as `query_prompt`.
+            exactly: Whether each vector must be the same to the last bit, whichever other texts are
+                encoded with it.
+
+        Returns:
+            An array of shape [texts, width].
         """
         pool = functools.partial(self.pooled, self.params)
         return in_batches(pool, self.tokenize(texts, prompt), self.config, exactly)
 
     def tokenize(self, texts: Sequence[str], prompt: str = "") -> list[list[int]]:
-        """The tokens that `encode` reads, with those that mark the start and the end."""
-        heads = [prompt + text[: 32 * self.length] for text in texts]
-        rows = (encoding.ids for encoding in self.tokenizer.encode_batch_fast(heads))
-        return [row[:-1][: self.length - 1] + row[-1:] for row in rows]
+        """Returns the tokens that `encode` reads, including the start and end tokens."""
+        # No token has nearly 32 characters, so this spares tokenizing the rest of a long text.
+        truncated = [prompt + text[: 32 * self.length] for text in texts]
+        rows = (encoding.ids for encoding in self.tokenizer.encode_batch_fast(truncated))
+        return [row[:-1][: self.length - 1] + row[-1:] for row in rows]  # The end token stays.
 
     def pooled(self, params: Params, tokens: jax.Array) -> jax.Array:
-        """Vectors [batch, width] of tokens that are padded with -1. It can be differentiated."""
+        """Returns vectors [batch, width] for tokens padded with -1. It can be differentiated."""
         return pooled(self.config, self.pooling, self.normalizes, params, tokens)
 
     def copy_to(self, folder: Path) -> None:
-        """Writes the files that it was loaded from."""
-        for file in (file for pattern in FILES for file in self.folder.glob(pattern)):
-            (copy := folder / file.relative_to(self.folder)).parent.mkdir(exist_ok=True)
-            shutil.copyfile(file, copy)
+        """Copies the files that the model was loaded from into `folder`."""
+        for pattern in FILES:
+            for file in self.folder.glob(pattern):
+                copy = folder / file.relative_to(self.folder)
+                copy.parent.mkdir(exist_ok=True)
+                shutil.copyfile(file, copy)
 
 
 def is_sentence_encoder(name: str) -> bool:
-    """Whether a model has the layout of sentence-transformers. A T5X checkpoint has not."""
+    """Returns whether a model's files are in the layout of sentence-transformers."""
     if name.startswith("random:"):
         return False
     return (fetch(name, ["config.json", "modules.json"], "model") / "modules.json").exists()
@@ -122,7 +143,11 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
     """Loads a BERT or RoBERTa with the pooling, normalising, prompts and length of its files.
 
     Args:
-        name: A hub model, perhaps with `@REVISION`, or a folder that sentence-transformers saved.
+        name: A hub model with an optional `@REVISION`, or a folder that sentence-transformers
+            saved.
+
+    Returns:
+        The encoder, whose weights are read when they are first needed.
 
     Example:
         encoder = load_sentence_encoder("sentence-transformers/all-MiniLM-L6-v2")
@@ -137,8 +162,9 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
 
 
 def read_sentence_encoder(folder: Path, name: str | None = None) -> SentenceEncoder:
-    """Reads the copy that an index or a classifier keeps, without judging its settings anew."""
-    name, settings = name or str(folder), functools.partial(_settings, folder)
+    """Reads the copy that an index or a classifier keeps, skipping the checks of its settings."""
+    name = name or str(folder)
+    settings = functools.partial(_settings, folder)
     with reading(f"the sentence encoder {name}"):
         paths = {each["type"].split(".")[-1]: each["path"] for each in settings("modules.json")}
         require(
@@ -169,7 +195,7 @@ def read_sentence_encoder(folder: Path, name: str | None = None) -> SentenceEnco
 
 
 def read_tokenizer(folder: Path, lower_case: bool = False) -> tokenizers.Tokenizer:
-    """It is read without transformers, which takes longer to import than a search takes."""
+    """Reads a tokenizer without transformers, whose import takes longer than a search does."""
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -186,42 +212,69 @@ def in_batches(
     config: BertConfig,
     exactly: bool = False,
 ) -> np.ndarray:
-    """`function` of each row of tokens, in padded batches of rows with about one length.
+    """Applies `function` to rows of tokens, in padded batches of rows of similar length.
 
-    With `exactly`, the shape of a row's batch depends on that row alone.
+    With `exactly`, the shape of a row's batch depends on that row alone, so its result does too.
+
+    Returns:
+        The result for each row, in the order of `rows`.
     """
 
-    def padded(number: int) -> int:
-        # Each length is compiled anew, which finer ones repay only for many short texts.
-        is_short, is_fine = len(rows[number]) < 2 * _ROUNDING, exactly or len(rows) > _MANY
-        step = _ROUNDING // (4 if is_fine else 2) if is_short else _ROUNDING
-        return min(-(-len(rows[number]) // step) * step, config.max_length)
+    def padded_length(index: int) -> int:
+        # Each length is compiled separately, so finer steps pay off only for many short texts.
+        length = len(rows[index])
+        if length >= _SHORT_ROW:
+            step = _LENGTH_STEP
+        elif exactly or len(rows) > _MANY_ROWS:
+            step = _LENGTH_STEP // 4
+        else:
+            step = _LENGTH_STEP // 2
+        return min(math.ceil(length / step) * step, config.max_length)
 
-    def run(own: list[int], size: int) -> np.ndarray:
-        batch = np.full((size, padded(own[0]), *np.shape(rows[own[0]])[1:]), PAD, np.int32)
-        for row, number in zip(batch, own, strict=False):
-            row[: len(rows[number])] = rows[number]
-        return np.asarray(function(batch))[: len(own)]
+    def run(planned: tuple[list[int], int]) -> np.ndarray:
+        indices, batch_size = planned
+        longest = indices[0]
+        shape = (batch_size, padded_length(longest), *np.shape(rows[longest])[1:])
+        batch = np.full(shape, PAD, np.int32)
+        for row, index in zip(batch, indices, strict=False):
+            row[: len(rows[index])] = rows[index]
+        return np.asarray(function(batch))[: len(indices)]
 
-    order, batches = sorted(range(len(rows)), key=lambda n: -len(rows[n])), []
-    at, most = 0, _BATCH_TOKENS * (1 if jax.default_backend() == "cpu" else 32)
-    while at < len(order):
-        length = padded(order[at])
-        size, left = max(most // length, 1), len(order) - at
-        if not exactly and left <= size // 2:  # As when a server's clients ask at about one time.
-            size = _FEW if min(left, size) >= _FEW - 1 and length <= 2 * _ROUNDING else 1
-        own = [n for n in order[at : at + size] if not exactly or padded(n) == length]
-        batches.append((own, size))
-        at += len(own)
-    # Cores do more on a batch each than together on one, and some go on while another compiles.
-    with ThreadPoolExecutor(_THREADS) as pool:
-        found = [*(pool.map if len(batches) > 1 else map)(lambda each: run(*each), batches)]
-    return np.concatenate(found)[np.argsort(order)] if found else np.zeros((0, config.width), "f")
+    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+    batch_tokens = _BATCH_TOKENS * (1 if jax.default_backend() == "cpu" else 32)
+    batches = []  # The indices of each batch's rows, and its size with padding.
+    start = 0
+    while start < len(order):
+        length = padded_length(order[start])
+        batch_size = max(batch_tokens // length, 1)
+        remaining = len(order) - start
+        if not exactly and remaining <= batch_size // 2:
+            # A full batch would be mostly padding. A few short rows, such as the queries of a
+            # server's clients, still share a small one. Any others go one at a time.
+            fills_small_batch = remaining >= _SMALL_BATCH - 1 and length <= _SHORT_ROW
+            batch_size = _SMALL_BATCH if fills_small_batch else 1
+        indices = order[start : start + batch_size]
+        if exactly:
+            indices = [index for index in indices if padded_length(index) == length]
+        batches.append((indices, batch_size))
+        start += len(indices)
+
+    if not batches:
+        return np.zeros((0, config.width), np.float32)
+    if len(batches) == 1:
+        results = [run(batches[0])]
+    else:
+        # Cores get more done on one batch each than together on one, and the others keep working
+        # while one compiles.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            results = list(pool.map(run, batches))
+    return np.concatenate(results)[np.argsort(order)]
 
 
 def pooled(
     config: BertConfig, pooling: str, normalizes: bool, params: Params, tokens: jax.Array
 ) -> jax.Array:
+    """Runs the BERT on padded tokens, and pools each row's states into one vector."""
     states = bert_states(config, params, tokens, 1 if pooling == "cls" else None)
     return _pool(pooling, normalizes, states, tokens)
 
@@ -233,7 +286,7 @@ def bert_states(
     leading: int | None,
     token_types: jax.Array | None = None,
 ) -> jax.Array:
-    """What `Bert` gives with no dropout. Its layers share one program, which compiles quickly."""
+    """Returns what `Bert` does without dropout, but compiles one program for all the layers."""
     inputs = {name: part for name, part in params.items() if "embed" in name}
     states = _embed(replace(config, num_layers=0, has_pooler=False), inputs, tokens, token_types)
     for index in range(config.num_layers):
@@ -265,7 +318,9 @@ def _pool(pooling: str, normalizes: bool, states: jax.Array, tokens: jax.Array) 
         vectors = states.max(axis=1, where=real, initial=-jnp.inf)
     else:  # For "cls", only the first state was made.
         vectors = states.mean(axis=1, where=real)
-    return vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True) if normalizes else vectors
+    if normalizes:
+        return vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
 
 
 def _refuse_unsupported_settings(name: str, encoder: SentenceEncoder) -> None:
@@ -296,6 +351,7 @@ def _settings(folder: Path, file: str) -> Any:
 
 
 def _pooling(name: str, settings: dict[str, Any]) -> str:
+    """Returns the pooling mode, which the settings give either by name or as a flag."""
     flags = (key.removeprefix("pooling_mode_") for key, on in settings.items() if on is True)
     modes = [_POOLINGS.get(flag, flag) for flag in flags if flag != "include_prompt"]
     mode = settings.get("pooling_mode") or " and ".join(modes)

@@ -38,14 +38,14 @@ def read_prompts(
         prompts = _E5_PROMPTS
     default = prompts.get(settings.get("default_prompt_name")) or ""
     query = prompts.get("query") or ""
-    document = next(filter(None, map(prompts.get, ("document", "passage", "corpus"))), "")
+    document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or ""
     if not (query or document):  # The model reads queries and documents alike.
         return Prompts(default, default, default)
     return Prompts(query, document, default or query)
 
 
 def say_how_to_give_prompts(name: str) -> None:
-    """Tells the user of an encoder with no prompts, unless it is known to need none."""
+    """Logs how to add prompts to an encoder that has none, unless it is known to need none."""
     if name not in PINNED and not name.startswith("sentence-transformers/"):
         logger.info(
             "The files of %s give no prompts, so none is used. If its model card asks for some, "

@@ -19,6 +19,7 @@ _Step = Callable[[jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
 
 
 def _start(model: T5, inputs: jax.Array, count: int, length: int) -> tuple[_Step, jax.Array, Any]:
+    """Encodes the inputs. Returns the step, and empty tokens and cache for `count` hypotheses."""
     encoded = model.encode(inputs)
     cross = model.cross_keys_and_values(encoded)
 
@@ -38,6 +39,7 @@ def _decode(
     max_length: int,
     choose: Callable[[jax.Array, jax.Array], jax.Array],
 ) -> jax.Array:
+    """Extends `count` hypotheses with `choose(logits, position)`, until all of them have ended."""
     step, tokens, cache = _start(model, inputs, count, max_length)
 
     def extend(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -46,17 +48,25 @@ def _decode(
         token = jnp.where(ended, PAD, choose(logits, position))
         return position + 1, tokens.at[:, :, position].set(token), ended | (token == EOS), cache
 
+    def is_unfinished(state: tuple[Any, ...]) -> jax.Array:
+        position, _, ended, _ = state
+        return (position < max_length) & ~ended.all()
+
     start = (0, tokens, jnp.zeros(tokens.shape[:2], bool), cache)
-    return jax.lax.while_loop(lambda s: (s[0] < max_length) & ~s[2].all(), extend, start)[1]
+    _, tokens, _, _ = jax.lax.while_loop(is_unfinished, extend, start)
+    return tokens
 
 
 def greedy_search(model: T5, inputs: jax.Array, max_length: int) -> jax.Array:
-    """Takes the likeliest token at each position.
+    """Decodes by taking the likeliest token at each position.
 
     Args:
-        model: A T5.
-        inputs: Padded tokens [batch, length].
-        max_length: The most tokens of an output.
+        model: The T5 to decode with.
+        inputs: The padded input tokens, of shape [batch, length].
+        max_length: The largest number of tokens in an output.
+
+    Returns:
+        Tokens of shape [batch, 1, max_length], padded after the end token.
 
     Example:
         >>> import numpy as np
@@ -77,16 +87,19 @@ def sample(
     temperature: float = 1.0,
     top_k: int | None = None,
 ) -> jax.Array:
-    """Draws outputs [batch, num_samples, max_length].
+    """Decodes by drawing each token from the model's distribution.
 
     Args:
-        model: A T5.
-        inputs: Padded tokens [batch, length].
-        keys: A random key for each example, so no draw depends on the rest of the batch.
-        max_length: The most tokens of an output.
-        num_samples: For each example.
-        temperature: Divides the logits.
-        top_k: If given, only so many of the likeliest tokens may be drawn.
+        model: The T5 to decode with.
+        inputs: The padded input tokens, of shape [batch, length].
+        keys: A random key for each example, so that no draw depends on the rest of the batch.
+        max_length: The largest number of tokens in an output.
+        num_samples: The number of outputs to draw for each example.
+        temperature: The number that the logits are divided by. Lower values favour likely tokens.
+        top_k: The number of likeliest tokens that may be drawn at each position. None allows all.
+
+    Returns:
+        Tokens of shape [batch, num_samples, max_length], padded after the end token.
 
     Example:
         >>> import jax, numpy as np
@@ -114,8 +127,8 @@ class Beams(NamedTuple):
     """The hypotheses that `beam_search` returns, best first.
 
     Attributes:
-        tokens: [batch, beams, max_length], padded after the end token.
-        scores: [batch, beams].
+        tokens: The tokens, of shape [batch, beams, max_length], padded after the end token.
+        scores: The score of each hypothesis, of shape [batch, beams].
 
     Example:
         >>> import numpy as np
@@ -128,14 +141,15 @@ class Beams(NamedTuple):
     scores: jax.Array
 
 
-def _pick(tree: Any, indices: jax.Array) -> Any:
+def _gather(tree: Any, indices: jax.Array) -> Any:
+    """Selects hypotheses: each example's `indices` are taken along axis 1 of every array."""
     return jax.tree.map(lambda x: jax.vmap(lambda rows, i: rows[i])(x, indices), tree)
 
 
 def _best_of(first: Any, second: Any) -> Any:
-    """As many hypotheses as `first` has: those of both with the highest `scores`."""
+    """Returns the best-scoring hypotheses of both sets, as many as `first` has."""
     pool = jax.tree.map(lambda *x: jnp.concatenate(x, axis=1), first, second)
-    return _pick(pool, jax.lax.top_k(pool.scores, first.scores.shape[1])[1])
+    return _gather(pool, jax.lax.top_k(pool.scores, first.scores.shape[1])[1])
 
 
 def beam_search(
@@ -147,11 +161,15 @@ def beam_search(
     that of transformers with `early_stopping="never"`.
 
     Args:
-        model: A T5.
-        inputs: Padded tokens [batch, length].
-        max_length: The most tokens of an output.
-        num_beams: How many hypotheses are kept, and returned.
-        length_penalty: Above 0, it favours longer outputs.
+        model: The T5 to decode with.
+        inputs: The padded input tokens, of shape [batch, length].
+        max_length: The largest number of tokens in an output.
+        num_beams: The number of hypotheses that are kept at each position, and returned.
+        length_penalty: The power of the length that a log-probability is divided by. Values above
+            0 favour longer outputs.
+
+    Returns:
+        The tokens and scores of each example's `num_beams` best outputs, best first.
 
     Example:
         >>> import numpy as np
@@ -161,9 +179,9 @@ def beam_search(
         (1, 2, 3)
     """
     step, tokens, cache = _start(model, inputs, num_beams, max_length)
-    nothing = jnp.full(tokens.shape[:2], MASKED, jnp.float32)
+    no_scores = jnp.full(tokens.shape[:2], MASKED, jnp.float32)
 
-    def promising(state: tuple[Any, ...]) -> jax.Array:
+    def can_improve(state: tuple[Any, ...]) -> jax.Array:
         position, alive, finished, _ = state
         best_length = max_length if length_penalty > 0 else jnp.maximum(position, 1)
         best_possible = alive.scores[:, 0] / best_length**length_penalty
@@ -173,26 +191,29 @@ def beam_search(
         position, alive, finished, cache = state
         logits, cache = step(alive.tokens, position, cache)
         totals = alive.scores[..., None] + jax.nn.log_softmax(logits)
-        # Each beam can end in one way, so twice as many candidates leave enough that go on.
+        # Each beam can end in only one way, so twice as many candidates leave enough that go on.
         scores, flat = jax.lax.top_k(totals.reshape(len(inputs), -1), 2 * num_beams)
         parent, token = jnp.divmod(flat, logits.shape[-1])
-        tokens = _pick(alive.tokens, parent).at[:, :, position].set(token)
+        tokens = _gather(alive.tokens, parent).at[:, :, position].set(token)
         ends = (token == EOS) | (position + 1 == max_length)
 
-        counts = ends & (jnp.arange(2 * num_beams) < num_beams)
-        ending = Beams(tokens, jnp.where(counts, scores / (position + 1) ** length_penalty, MASKED))
-        finished = _best_of(finished, ending)
+        # As in transformers, a hypothesis may finish only if it is among the best `num_beams`.
+        is_kept = ends & (jnp.arange(2 * num_beams) < num_beams)
+        final_scores = jnp.where(is_kept, scores / (position + 1) ** length_penalty, MASKED)
+        finished = _best_of(finished, Beams(tokens, final_scores))
 
         scores, kept = jax.lax.top_k(jnp.where(ends, MASKED, scores), num_beams)
-        alive = Beams(_pick(tokens, kept), scores)
-        return position + 1, alive, finished, _pick(cache, _pick(parent, kept))
+        alive = Beams(_gather(tokens, kept), scores)
+        return position + 1, alive, finished, _gather(cache, _gather(parent, kept))
 
-    start = (0, Beams(tokens, nothing.at[:, 0].set(0)), Beams(tokens, nothing), cache)
-    return jax.lax.while_loop(promising, extend, start)[2]
+    # Only the first beam starts alive, or else all of them would find the same hypotheses.
+    start = (0, Beams(tokens, no_scores.at[:, 0].set(0)), Beams(tokens, no_scores), cache)
+    _, _, finished, _ = jax.lax.while_loop(can_improve, extend, start)
+    return finished
 
 
 class Matches(NamedTuple):
-    """Sequences of a trie, best first. Where there are no more, -1 and minus infinity."""
+    """Sequences of a trie, best first. A spare place has index -1 and a score of minus infinity."""
 
     indices: jax.Array  # [batch, beams]
     scores: jax.Array  # [batch, beams]
@@ -208,34 +229,36 @@ def trie_search(
     the trie has more than `num_beams` prefixes that go on.
     """
     step, tokens, cache = _start(model, inputs, num_beams, max_length)
-    nothing = jnp.full(tokens.shape[:2], -jnp.inf, jnp.float32)
+    no_scores = jnp.full(tokens.shape[:2], -jnp.inf, jnp.float32)
     roots = jnp.zeros(tokens.shape[:2], jnp.int32)
 
-    def promising(state: tuple[Any, ...]) -> jax.Array:
+    def can_improve(state: tuple[Any, ...]) -> jax.Array:
         position, alive, _, found, _ = state
         return (position < max_length) & (alive.scores[:, 0] > found.scores[:, -1]).any()
 
     def extend(state: tuple[Any, ...]) -> tuple[Any, ...]:
         position, alive, nodes, found, cache = state
         logits, cache = step(alive.tokens, position, cache)
-        ways = trie.branches(nodes)
-        chances = jnp.take_along_axis(jax.nn.log_softmax(logits), ways.tokens, axis=-1)
-        totals = jnp.where(ways.real, alive.scores[..., None] + chances, -jnp.inf)
-        ends = ways.sequences >= 0
+        branches = trie.branches(nodes)
+        log_probs = jnp.take_along_axis(jax.nn.log_softmax(logits), branches.tokens, axis=-1)
+        totals = jnp.where(branches.real, alive.scores[..., None] + log_probs, -jnp.inf)
+        ends = branches.sequences >= 0
 
-        # Each beam can end in one way at most.
-        ending = Matches(ways.sequences.max(-1), jnp.where(ends, totals, -jnp.inf).max(-1))
+        # Each beam can end in at most one way.
+        ending = Matches(branches.sequences.max(-1), jnp.where(ends, totals, -jnp.inf).max(-1))
         found = _best_of(found, ending)
 
-        going_on = jnp.where(ends, -jnp.inf, totals).reshape(len(inputs), -1)
-        scores, flat = jax.lax.top_k(going_on, num_beams)
-        token, nodes = _pick([jax.lax.collapse(x, 1) for x in (ways.tokens, ways.nodes)], flat)
-        tokens, cache = _pick((alive.tokens, cache), flat // len(trie.slots))
+        open_totals = jnp.where(ends, -jnp.inf, totals).reshape(len(inputs), -1)
+        scores, flat = jax.lax.top_k(open_totals, num_beams)
+        candidates = [jax.lax.collapse(x, 1) for x in (branches.tokens, branches.nodes)]
+        token, nodes = _gather(candidates, flat)
+        tokens, cache = _gather((alive.tokens, cache), flat // len(trie.slots))
         alive = Beams(tokens.at[:, :, position].set(token), scores)
         return position + 1, alive, nodes, found, cache
 
-    start = (0, Beams(tokens, nothing.at[:, 0].set(0)), roots, Matches(roots - 1, nothing), cache)
-    found = jax.lax.while_loop(promising, extend, start)[3]
+    alive = Beams(tokens, no_scores.at[:, 0].set(0))
+    start = (0, alive, roots, Matches(roots - 1, no_scores), cache)
+    _, _, _, found, _ = jax.lax.while_loop(can_improve, extend, start)
     return Matches(jnp.where(found.scores > -jnp.inf, found.indices, -1), found.scores)
 
 
@@ -246,6 +269,7 @@ def trie_sample(
     step, tokens, cache = _start(model, inputs, 1, max_length)
 
     def noise(key: jax.Array, position: jax.Array, tokens: jax.Array) -> jax.Array:
+        # The largest logit plus Gumbel noise is a draw from the softmax.
         # Each token's noise has a key of its own, so spare slots do not change the draw.
         key = jax.random.fold_in(key, position)
         return jax.vmap(lambda token: jax.random.gumbel(jax.random.fold_in(key, token)))(tokens)
@@ -253,12 +277,13 @@ def trie_sample(
     def extend(position: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         tokens, nodes, drawn, cache = state
         logits, cache = step(tokens, position, cache)
-        ways = trie.branches(nodes)
-        scores = jnp.take_along_axis(logits[:, 0], ways.tokens, axis=-1)
-        scores += jax.vmap(noise, (0, None, 0))(keys, position, ways.tokens)
-        way = _pick(ways, jnp.where(ways.real, scores, -jnp.inf).argmax(-1))
-        drawn = jnp.where(drawn < 0, way.sequences, drawn)
-        return tokens.at[:, 0, position].set(way.tokens), way.nodes, drawn, cache
+        branches = trie.branches(nodes)
+        scores = jnp.take_along_axis(logits[:, 0], branches.tokens, axis=-1)
+        scores += jax.vmap(noise, (0, None, 0))(keys, position, branches.tokens)
+        chosen = _gather(branches, jnp.where(branches.real, scores, -jnp.inf).argmax(-1))
+        drawn = jnp.where(drawn < 0, chosen.sequences, drawn)
+        return tokens.at[:, 0, position].set(chosen.tokens), chosen.nodes, drawn, cache
 
     roots = jnp.zeros(len(inputs), jnp.int32)
-    return jax.lax.fori_loop(0, max_length, extend, (tokens, roots, roots - 1, cache))[2]
+    _, _, drawn, _ = jax.lax.fori_loop(0, max_length, extend, (tokens, roots, roots - 1, cache))
+    return drawn

@@ -53,12 +53,12 @@ _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "out": "o"}
 
 
 def find_model(name: str) -> Path:
-    """The folder of a local model. One on the hub or in a bucket is downloaded."""
+    """Returns a model's local folder, and first downloads one on the hub or in a bucket."""
     return fetch(name, ["config.json", _WEIGHTS, *TOKENIZER_FILES])
 
 
 def declared_config(folder: Path) -> T5Config:
-    """The shape that `config.json` in `folder` states."""
+    """Returns the shape that `config.json` in `folder` states."""
     require(
         (folder / "config.json").exists(),
         f"{folder} is not a model: it has neither config.json nor a T5X checkpoint_N. Check MODEL.",
@@ -86,7 +86,7 @@ def declared_config(folder: Path) -> T5Config:
 
 
 def read_config(model: str, folder: Path) -> T5Config:
-    """The shape of the T5 `model` in `folder`, whose weights are checked to have it."""
+    """Returns the shape of the T5 in `folder`, and checks that its weights fit that shape."""
     config = declared_config(folder)
     weights.require_weights(model, folder, _WEIGHTS)
     with weights.open_tensors(folder, _WEIGHTS) as files:
@@ -97,7 +97,8 @@ def read_config(model: str, folder: Path) -> T5Config:
             return name == stored["shared.weight"] or np.array_equal(*pair)
 
         if config.tied_output and _OUTPUT in files and "shared.weight" in stored:
-            config = replace(config, tied_output=is_the_embedding(_OUTPUT))  # The weights count.
+            # If config.json and the weights disagree about tying, the weights decide.
+            config = replace(config, tied_output=is_the_embedding(_OUTPUT))
 
         def is_spare(name: str) -> bool:
             is_copy = name in _EMBEDDINGS and is_the_embedding(name)
@@ -108,7 +109,7 @@ def read_config(model: str, folder: Path) -> T5Config:
 
 
 def read_params(folder: Path, config: T5Config) -> dict[str, Any]:
-    """The parameters of the T5 in `folder`, in float32."""
+    """Reads the parameters of the T5 in `folder`, in float32."""
     with weights.open_tensors(folder, _WEIGHTS) as files:
         names = _names(config, _stored_names(folder, files))
     return weights.read_weights(folder, names, _WEIGHTS)
@@ -138,7 +139,7 @@ def _names(config: T5Config, stored: dict[str, str]) -> weights.Names:
 
 
 def _stored_names(folder: Path, files: dict[str, Any]) -> dict[str, str]:
-    """The name under which each tensor is stored. Tied ones need be there under one name only."""
+    """Maps each tensor's name to the name it is stored under. Tied tensors are stored once."""
     tied = [*_EMBEDDINGS]
     if json.loads((folder / "config.json").read_bytes()).get("tie_word_embeddings", True):
         tied.append(_OUTPUT)
@@ -147,6 +148,7 @@ def _stored_names(folder: Path, files: dict[str, Any]) -> dict[str, str]:
 
 
 def _tensor_name(path: tuple[str, ...]) -> str:
+    """Returns the name that transformers gives to the parameter at `path`."""
     match path:
         case ("token_embedder", _):
             return "shared.weight"
@@ -158,6 +160,7 @@ def _tensor_name(path: tuple[str, ...]) -> str:
             return f"{stack}.final_layer_norm.weight"
     stack, layer, module, *inner, _ = path
     place, name = _SUBLAYERS[module]
-    place %= 2 if stack == "encoder" else 3
+    num_sublayers = 2 if stack == "encoder" else 3
+    place %= num_sublayers  # The MLP's -1 becomes the last place.
     parts = [name, *(_PROJECTIONS.get(part, part) for part in inner)]
     return f"{stack}.block.{layer.removeprefix('layers_')}.layer.{place}.{'.'.join(parts)}.weight"

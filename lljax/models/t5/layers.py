@@ -15,20 +15,26 @@ from lljax.models.layers.projection import project
 
 @dataclass(frozen=True)
 class T5Config:
-    """A T5's shape.
+    """The shape of a T5. The defaults are those of T5-Small, version 1.0.
 
     Attributes:
-        vocab_size, width: The embedding's rows and columns.
-        num_heads, head_dim: Of each attention.
+        vocab_size: The number of rows in the token embedding.
+        width: The size of each token's hidden state.
+        num_heads: The number of heads in each attention layer.
+        head_dim: The size of each head's queries, keys and values.
         mlp_dim: The size of each MLP's hidden layer.
-        num_encoder_layers, num_decoder_layers: The depths.
-        gated: Whether MLPs have gated GELU, as in version 1.1, or ReLU, as in 1.0.
-        tied_output: Whether logits come from the embedding, as in version 1.0.
-        num_buckets, max_distance: Of the relative position biases.
-        epsilon: Of the norms.
-        dropout_rate: In training.
-        dtype: Of the matrix products. Parameters, norms, softmaxes and logits are float32.
-        remat: Whether training keeps only each layer's input, and recomputes the rest.
+        num_encoder_layers: The number of layers in the encoder.
+        num_decoder_layers: The number of layers in the decoder.
+        gated: Whether the MLPs have gated GELU, as in version 1.1, instead of ReLU.
+        tied_output: Whether the embedding also serves as the output matrix, as in version 1.0.
+        num_buckets: The number of buckets into which relative positions are grouped.
+        max_distance: The distance from which all relative positions share the last bucket.
+        epsilon: The constant that the norms add to the mean square, to avoid dividing by zero.
+        dropout_rate: The rate of dropout in training.
+        dtype: The type of the matrix products. Parameters, norms, softmaxes and logits are always
+            float32.
+        remat: Whether training saves memory by keeping only each layer's input, and recomputing the
+            rest in the backward pass.
 
     Example:
         >>> from lljax.models import T5Config, t5_config
@@ -54,13 +60,13 @@ class T5Config:
 
 
 def product(spec: str, a: jax.Array, b: jax.Array, dtype: str) -> jax.Array:
-    """An einsum with both operands in `dtype`."""
+    """Computes an einsum with both operands cast to `dtype`."""
     return jnp.einsum(spec, a.astype(dtype), b.astype(dtype))
 
 
 @jax.custom_jvp
 def _relu(x: jax.Array) -> jax.Array:
-    """ReLU whose slope is read off its output, so that its input need not be kept."""
+    """Computes ReLU with a derivative that reads the output, so the input need not be kept."""
     return jnp.maximum(x, 0)
 
 
@@ -105,20 +111,22 @@ class RelativePositionBias(nnx.Module):
         self.bidirectional = bidirectional
 
     def __call__(self, length: int) -> jax.Array:
-        """The bias [heads, queries, keys]. The one-way kind also masks later positions."""
-        behind = np.arange(length)[:, None] - np.arange(length)
-        count = self.config.num_buckets // (2 if self.bidirectional else 1)
-        exact = count // 2  # Nearer tokens have a bucket each; beyond, buckets widen.
-        distance = np.abs(behind)
-        spread = np.log(np.maximum(distance, 1).astype(np.float32) / exact)
-        far = exact + spread / math.log(self.config.max_distance / exact) * (count - exact)
-        bucket = np.where(distance < exact, distance, np.minimum(far.astype(int), count - 1))
+        """Returns the bias [heads, queries, keys]. The causal kind also masks later positions."""
+        offset = np.arange(length)[:, None] - np.arange(length)  # Negative for a later key.
+        num_buckets = self.config.num_buckets // (2 if self.bidirectional else 1)
+        # Half of the buckets hold one distance each. The others widen logarithmically.
+        num_exact = num_buckets // 2
+        distance = np.abs(offset)
+        log_ratio = np.log(np.maximum(distance, 1).astype(np.float32) / num_exact)
+        fraction = log_ratio / math.log(self.config.max_distance / num_exact)
+        log_bucket = (num_exact + fraction * (num_buckets - num_exact)).astype(int)
+        bucket = np.where(distance < num_exact, distance, np.minimum(log_bucket, num_buckets - 1))
         if self.bidirectional:
-            bucket += count * (behind < 0)
-        # A product, since the gradient of a lookup is a scatter, which a TPU does one at a time.
+            bucket += np.where(offset < 0, num_buckets, 0)  # Later keys have buckets of their own.
+        # A one-hot product replaces a lookup, whose gradient is a scatter and is slow on a TPU.
         chosen = jax.nn.one_hot(bucket.astype(np.int16), self.config.num_buckets, axis=0)
         bias = jnp.einsum("hb,bqk->hqk", self.rel_embedding[...], chosen, precision="highest")
-        return bias if self.bidirectional else jnp.where(behind < 0, MASKED, bias)
+        return bias if self.bidirectional else jnp.where(offset < 0, MASKED, bias)
 
 
 class Mlp(nnx.Module):
@@ -149,7 +157,7 @@ class Attention(nnx.Module):
         self.config = config
 
     def keys_and_values(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Both [batch, heads, length, head_dim]."""
+        """Returns the keys and the values of `x`, each [batch, heads, length, head_dim]."""
         return self._heads_first(self.key(x)), self._heads_first(self.value(x))
 
     def __call__(
@@ -168,7 +176,7 @@ class Attention(nnx.Module):
         return self.out(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
 
     def to_itself(self, x: jax.Array, dropout: Dropout) -> jax.Array:
-        """Self-attention of one position [batch, 1, width], whose only weight is 1."""
+        """Computes the self-attention of one position [batch, 1, width], whose weight is 1."""
         values = self._heads_first(self.value(x))
         weights = dropout.attention(jnp.ones((*values.shape[:-1], 1)), dropout.seeds)
         return self.out((weights * values).reshape(len(x), 1, -1))
@@ -181,7 +189,7 @@ class Attention(nnx.Module):
         dropout: Dropout,
         key_seeds: jax.Array | None,
     ) -> jax.Array:
-        """Attention of `x` [batch, 1, width] to `memory` [batch, length, width].
+        """Computes the attention of `x` [batch, 1, width] to `memory` [batch, length, width].
 
         The key and value projections are applied on the side of the one query, not to every
         position of the memory. The result is the same, for 1/length of the work.

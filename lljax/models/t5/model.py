@@ -28,7 +28,7 @@ KeysAndValues = tuple[jax.Array, jax.Array]
 
 
 class Encoded(NamedTuple):
-    """What the decoder reads of each example."""
+    """The encoder's output, which is all that the decoder reads of each example."""
 
     states: jax.Array  # [batch, length, width]
     mask: jax.Array  # bool [batch, length]
@@ -88,11 +88,13 @@ _Attend = Callable[[int, Attention, jax.Array, Dropout], jax.Array]
 
 
 class T5(nnx.Module):
-    """An encoder-decoder Transformer. Dropout is on wherever `seeds` are given, one per token.
+    """The T5 encoder-decoder Transformer, in version 1.0 or 1.1.
+
+    A method applies dropout if it is given `seeds`, which holds a uint32 seed for each token.
 
     Args:
-        config: Its shape.
-        rngs: For its first weights.
+        config: The shape of the model.
+        rngs: The random streams from which the initial weights are drawn.
 
     Example:
         >>> from flax import nnx
@@ -112,7 +114,7 @@ class T5(nnx.Module):
         self.decoder = Decoder(config, rngs)
 
     def __call__(self, inputs: jax.Array, decoder_inputs: jax.Array) -> jax.Array:
-        """Logits [batch, length, vocabulary] for padded token ids, without dropout."""
+        """Returns logits [batch, length, vocabulary] for padded token ids, without dropout."""
         return self.logits(self.decode(self.encode(inputs), decoder_inputs))
 
     def encode(
@@ -122,14 +124,22 @@ class T5(nnx.Module):
         segments: jax.Array | None = None,
         embedded: jax.Array | None = None,
     ) -> Encoded:
-        """Encodes `tokens` [rows, length].
+        """Runs the encoder.
 
-        Rows may hold several examples. `segments` then numbers them from 1, with 0 for padding.
-        `embedded` [rows, length, width] stands in for the tokens' embeddings.
+        Args:
+            tokens: The padded input tokens, of shape [rows, length].
+            seeds: A dropout seed for each token. None turns dropout off.
+            segments: For rows that pack several examples, the number of each token's example. They
+                count from 1, and padding is 0.
+            embedded: Embeddings of shape [rows, length, width], to use in place of the tokens'.
+
+        Returns:
+            The `states` of shape [rows, length, width], with their padding `mask` and `seeds`.
         """
-        segments = tokens != PAD if segments is None else segments
-        together = segments[:, None, :, None] == segments[:, None, None, :]
-        bias = jnp.where(together, self.encoder.relpos_bias(tokens.shape[1]), MASKED)
+        if segments is None:
+            segments = tokens != PAD
+        same_segment = segments[:, None, :, None] == segments[:, None, None, :]
+        bias = jnp.where(same_segment, self.encoder.relpos_bias(tokens.shape[1]), MASKED)
         dropout = Dropout(self.config.dropout_rate, seeds, "encoder")
         x = run_layers(
             lambda index, layer, x: layer(x, bias, dropout.in_layer(index)),
@@ -142,25 +152,39 @@ class T5(nnx.Module):
     def decode(
         self, encoded: Encoded, tokens: jax.Array, seeds: jax.Array | None = None
     ) -> jax.Array:
-        """The decoder's outputs [batch, length, width] for all its input `tokens` at once."""
+        """Runs the decoder on all of its input at once, as in teacher forcing.
+
+        Args:
+            encoded: The result of `encode`.
+            tokens: The decoder's input tokens, of shape [batch, length].
+            seeds: A dropout seed for each token. None turns dropout off.
+
+        Returns:
+            The decoder's outputs, of shape [batch, length, width].
+        """
         bias = self.decoder.relpos_bias(tokens.shape[1])
 
-        def own(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+        def self_attend(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
             return attention(x, attention.keys_and_values(x), bias, dropout, seeds)
 
         def cross(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
             keys_and_values = attention.keys_and_values(encoded.states)
             return attention(x, keys_and_values, encoded.bias, dropout, encoded.seeds)
 
-        return self._run_decoder(tokens, seeds, own, cross)
+        return self._run_decoder(tokens, seeds, self_attend, cross)
 
     def decode_first(self, encoded: Encoded, seeds: jax.Array | None = None) -> jax.Array:
-        """The decoder's output [batch, width] at its first position. `seeds` is [batch, 1].
+        """Runs the decoder on the start token alone, at a fraction of the cost of `decode`.
 
-        It equals `decode` on the start token alone, at a fraction of the cost.
+        Args:
+            encoded: The result of `encode`.
+            seeds: Dropout seeds of shape [batch, 1]. None turns dropout off.
+
+        Returns:
+            The decoder's first output, of shape [batch, width].
         """
 
-        def own(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+        def self_attend(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
             return attention.to_itself(x, dropout)
 
         def cross(_: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
@@ -169,17 +193,22 @@ class T5(nnx.Module):
             )
 
         start = jnp.full((len(encoded.states), 1), PAD)
-        return self._run_decoder(start, seeds, own, cross)[:, 0]
+        return self._run_decoder(start, seeds, self_attend, cross)[:, 0]
 
     def cross_keys_and_values(self, encoded: Encoded) -> list[KeysAndValues]:
-        """What each decoder layer reads of the encoder's output."""
+        """Computes each decoder layer's cross-attention keys and values, for `decode_next`."""
         return [
             layer.encoder_decoder_attention.keys_and_values(encoded.states)
             for layer in self._decoder_layers()
         ]
 
     def empty_cache(self, batch: int, hypotheses: int, length: int) -> list[KeysAndValues]:
-        """The cache for `decode_next`. Its arrays are [batch, hypotheses, heads, length, dim]."""
+        """Creates the key-value cache for `decode_next`.
+
+        Returns:
+            Keys and values for each layer, as zeros of shape [batch, hypotheses, heads, length,
+            head_dim].
+        """
         config = self.config
         zeros = jnp.zeros(
             (batch, hypotheses, config.num_heads, length, config.head_dim), config.dtype
@@ -194,14 +223,25 @@ class T5(nnx.Module):
         position: jax.Array,
         cache: list[KeysAndValues],
     ) -> tuple[jax.Array, list[KeysAndValues]]:
-        """Feeds `tokens` [batch, hypotheses] at `position`: outputs for each, and the new cache.
+        """Runs the decoder for one position, with the earlier positions in a cache.
 
-        An example's hypotheses share one copy of its `cross` keys and values.
+        Args:
+            encoded: The result of `encode`.
+            cross: The result of `cross_keys_and_values`. An example's hypotheses share one copy.
+            tokens: The input tokens at this position, of shape [batch, hypotheses].
+            position: The index of this position.
+            cache: The cache from `empty_cache`, or from the previous call.
+
+        Returns:
+            The outputs of shape [batch, hypotheses, width], and the updated cache.
         """
-        bias = self.decoder.relpos_bias(cache[0][0].shape[3])[:, position][:, None]
+        max_length = cache[0][0].shape[3]
+        bias = self.decoder.relpos_bias(max_length)[:, position][:, None]
         new_cache = []
 
-        def own(index: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
+        def self_attend(
+            index: int, attention: Attention, x: jax.Array, dropout: Dropout
+        ) -> jax.Array:
             flat = x.reshape(tokens.size, 1, -1)
             keys, values = (
                 jax.lax.dynamic_update_slice_in_dim(
@@ -216,10 +256,10 @@ class T5(nnx.Module):
         def cached(index: int, attention: Attention, x: jax.Array, dropout: Dropout) -> jax.Array:
             return attention(x, cross[index], encoded.bias, dropout, None)
 
-        return self._run_decoder(tokens, None, own, cached), new_cache
+        return self._run_decoder(tokens, None, self_attend, cached), new_cache
 
     def logits(self, outputs: jax.Array) -> jax.Array:
-        """Scores over the vocabulary for the decoder's outputs, computed in float32 as in T5X."""
+        """Turns the decoder's outputs into logits over the vocabulary, in float32 as in T5X."""
         with jax.default_matmul_precision("highest"):
             if not self.config.tied_output:
                 return self.decoder.logits_dense(outputs)
@@ -230,17 +270,21 @@ class T5(nnx.Module):
         return [getattr(self.decoder, f"layers_{i}") for i in range(self.config.num_decoder_layers)]
 
     def _run_decoder(
-        self, tokens: jax.Array, seeds: jax.Array | None, own: _Attend, cross: _Attend
+        self, tokens: jax.Array, seeds: jax.Array | None, self_attend: _Attend, cross: _Attend
     ) -> jax.Array:
+        """Runs the decoder's layers. The three modes differ only in how they compute attention."""
         dropout = Dropout(self.config.dropout_rate, seeds, "decoder")
 
         def run_layer(index: int, layer: DecoderLayer, x: jax.Array) -> jax.Array:
-            at = dropout.in_layer(index).at
+            dropout_at = dropout.in_layer(index).at
             y = layer.pre_self_attention_layer_norm(x)
-            x += at("self")(own(index, layer.self_attention, y, at("self weights")))
+            y = self_attend(index, layer.self_attention, y, dropout_at("self weights"))
+            x += dropout_at("self")(y)
             y = layer.pre_cross_attention_layer_norm(x)
-            x += at("cross")(cross(index, layer.encoder_decoder_attention, y, at("cross weights")))
-            return x + at("mlp")(layer.mlp(layer.pre_mlp_layer_norm(x), at("hidden")))
+            y = cross(index, layer.encoder_decoder_attention, y, dropout_at("cross weights"))
+            x += dropout_at("cross")(y)
+            y = layer.mlp(layer.pre_mlp_layer_norm(x), dropout_at("hidden"))
+            return x + dropout_at("mlp")(y)
 
         x = dropout.at("input")(self.token_embedder(tokens))
         remat = self.config.remat and seeds is not None
@@ -249,16 +293,19 @@ class T5(nnx.Module):
 
 
 def t5_shapes(config: T5Config) -> dict[str, Any]:
-    """The nested dict of a T5's parameters, with each one's shape and type in place of a value."""
+    """Returns a T5's nested dict of parameters, with shapes and types in place of values."""
     return parameter_shapes(T5, config)
 
 
 def bind_t5(config: T5Config, params: dict[str, Any]) -> T5:
-    """The module that holds `params`. It may be called inside `jax.jit` or `jax.grad`.
+    """Builds a T5 module around existing parameters, also inside `jax.jit` or `jax.grad`.
 
     Args:
-        config: Its shape.
-        params: A nested dict. Parameters that go unused may be left out.
+        config: The shape of the model.
+        params: The parameters, as a nested dict. Those that will not be used may be left out.
+
+    Returns:
+        The module, which holds `params` as its weights.
 
     Example:
         >>> from lljax.models import bind_t5, load_t5

@@ -27,7 +27,7 @@ def write_t5(
 
 @contextlib.contextmanager
 def new_folder(name: epath.PathLike) -> Iterator[Path]:
-    """Yields a folder to fill, which becomes `name` if the block ends well, or else vanishes."""
+    """Yields a folder to fill. It becomes `name` if the block succeeds, and is deleted if not."""
     require(is_local(name), f"Cannot export to {name}. Name a local folder, and upload that.")
     folder = Path(name).expanduser().resolve()
     try:

@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 _VERSION = 3  # Of the legacy format.
 _STEP = re.compile(r"checkpoint_(\d+)")
-_MEND = "Copy the whole checkpoint again, with its hidden .zarray files, or name an earlier one."
+_FIX = "Copy the whole checkpoint again, with its hidden .zarray files, or name an earlier one."
 _GIN = """\
 # The shape of this model, for T5X. Lay it over t5x/examples/t5/t5_1_1/base.gin.
 from __gin__ import dynamic_registration
@@ -49,7 +49,7 @@ network.T5Config:
 
 
 def find_checkpoint(name: str) -> epath.Path | None:
-    """The T5X checkpoint that `name` is, or the latest that it holds. None if it is neither."""
+    """Returns `name` if it is a T5X checkpoint, or else the latest one in it, or else None."""
     folder = as_path(name)
     with reading(name):
         children = [child.name for child in folder.iterdir()] if folder.is_dir() else None
@@ -63,7 +63,7 @@ def find_checkpoint(name: str) -> epath.Path | None:
 
 
 def read_config(checkpoint: epath.Path) -> T5Config:
-    """The shape of the T5 in `checkpoint`, every parameter of which is checked to have it."""
+    """Infers the shape of the T5 in `checkpoint`, and checks every parameter against it."""
     shapes = _read(checkpoint, _shapes)
     config = _infer_config(checkpoint, shapes)
     for name, ours in traverse_util.flatten_dict(t5_shapes(config), sep="/").items():
@@ -80,7 +80,7 @@ def read_config(checkpoint: epath.Path) -> T5Config:
 
 
 def read_params(checkpoint: epath.Path) -> dict[str, Any]:
-    """The parameters in `checkpoint`, in float32. The optimizer's state is not read."""
+    """Reads the parameters in `checkpoint`, in float32. The optimizer's state is not read."""
     return _read(checkpoint, _params)
 
 
@@ -91,8 +91,9 @@ def write(folder: Path, config: T5Config, params: dict[str, Any]) -> None:
         config == replace(config, **fixed),
         f"T5X's T5 always has {fixed}, and this model does not. Export it as huggingface.",
     )
-    checkpoint, target = as_path(folder) / "checkpoint_0", {}
+    checkpoint = as_path(folder) / "checkpoint_0"
     checkpoint.mkdir()
+    target = {}
     for name, value in traverse_util.flatten_dict(params, sep="/").items():
         # T5X reads a chunk's shape and compressor from the zarr folder, but wants the keys here.
         spec = {
@@ -155,7 +156,7 @@ def _not_a_t5(checkpoint: epath.Path, reason: str) -> UserError:
 
 
 def _read(checkpoint: epath.Path, read: Callable[[epath.Path], _T]) -> _T:
-    with reading(f"the T5X checkpoint {checkpoint}, which is incomplete or damaged", _MEND):
+    with reading(f"the T5X checkpoint {checkpoint}, which is incomplete or damaged", _FIX):
         return buckets.attempt("read", checkpoint, lambda: read(checkpoint))
 
 
@@ -202,7 +203,7 @@ def _read_orbax(checkpoint: epath.Path) -> dict[str, Any]:
 
 
 def _legacy_index(checkpoint: epath.Path) -> dict[str, Any]:
-    """Each parameter's array, or the spec of its zarr folder."""
+    """Returns each parameter's array, or the spec of its zarr folder, by the parameter's name."""
     data = (checkpoint / "checkpoint").read_bytes()
     require(
         not data.startswith(b"model_checkpoint_path"),

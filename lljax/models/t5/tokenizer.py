@@ -32,11 +32,11 @@ def has_tokenizer(folder: epath.PathLike) -> bool:
 
 
 class Tokenizer:
-    """A transformers tokenizer that never yields padding or the end token.
+    """Turns text into a T5's token ids and back. Encoding never gives padding or the end token.
 
     Args:
-        tokenizer: That of transformers.
-        sentencepiece: The model file that it was made from, if any.
+        tokenizer: The transformers tokenizer to wrap.
+        sentencepiece: The contents of the SentencePiece file that it was made from, if any.
 
     Example:
         >>> from lljax.models import load_t5
@@ -88,13 +88,13 @@ class Tokenizer:
 
     @classmethod
     def of_syllables(cls) -> "Tokenizer":
-        """A tokenizer of ASCII characters and syllables, which needs no files."""
+        """Builds a tokenizer of ASCII characters and syllables, which needs no files."""
         from transformers import T5Tokenizer
 
         return cls(T5Tokenizer(vocab=[(piece, -1.0) for piece in SYLLABLE_PIECES], extra_ids=0))
 
     def save(self, folder: Path) -> None:
-        """Writes the files of transformers, and the SentencePiece model if it came with one."""
+        """Writes the tokenizer's files into `folder`, with any SentencePiece model."""
         self._tokenizer.save_pretrained(folder)
         if self._sentencepiece:
             (folder / "spiece.model").write_bytes(self._sentencepiece)
@@ -104,12 +104,16 @@ class Tokenizer:
 
     @cached_property
     def digest(self) -> str:
-        """Of the vocabulary and, unless it keeps them as T5's does, of losing case or accents."""
-        spellings = [*map(tuple, self.encode(["e", "E", "é"]))]
-        lost = [spellings[0] == other for other in spellings[1:]]
-        return digest([self._tokenizer.get_vocab(), *([lost] if any(lost) else [])])
+        """A digest of the vocabulary, and of whether the tokenizer drops letter case or accents."""
+        plain, *variants = self.encode(["e", "E", "é"])
+        lost = [variant == plain for variant in variants]
+        parts = [self._tokenizer.get_vocab()]
+        if any(lost):  # T5's own tokenizer keeps both, so its digest is of the vocabulary alone.
+            parts.append(lost)
+        return digest(parts)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Returns the token ids of each text, without an end token."""
         if not texts:
             return []
         rows = self._tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
@@ -118,6 +122,7 @@ class Tokenizer:
         return [[max(token, unknown) for token in row] for row in rows]
 
     def decode(self, rows: Sequence[Sequence[int]] | np.ndarray) -> list[str]:
+        """Returns the text of each row of token ids, without padding or end tokens."""
         # A T5 has more embedding rows than its tokenizer has tokens.
         size = len(self)
         known = [[int(token) for token in row if token < size] for row in rows]
@@ -131,10 +136,11 @@ def _parsed(sentencepiece: bytes) -> Any:
 
 
 def _restore_byte_fallback(backend: Any, sentencepiece: bytes) -> None:
-    """mT5 spells a rare character in bytes, where transformers would give the unknown token."""
+    """Makes a rare character encode as bytes, as in mT5. transformers would give `<unk>`."""
     from tokenizers import decoders, models
 
-    if (model := _parsed(sentencepiece)).trainer_spec.byte_fallback:
+    model = _parsed(sentencepiece)
+    if model.trainer_spec.byte_fallback:
         pieces = [(piece.piece, piece.score) for piece in model.pieces]
         backend.model = models.Unigram(pieces, model.trainer_spec.unk_id, byte_fallback=True)
         backend.decoder = decoders.Sequence([decoders.ByteFallback(), backend.decoder])

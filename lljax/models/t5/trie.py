@@ -1,5 +1,6 @@
 """A trie of token sequences as flat arrays, which a decoder can walk on the device."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from lljax.models.t5.model import EOS, PAD
 
 
 class Branches(NamedTuple):
-    """The ways on from some nodes. Each array is [..., slots]."""
+    """The edges that leave some nodes of a trie. Each array is [..., slots]."""
 
     real: jax.Array  # False in the slots that a node does not fill.
     tokens: jax.Array
@@ -19,7 +20,7 @@ class Branches(NamedTuple):
 
 
 class Trie(NamedTuple):
-    """Nodes in breadth-first order, so that siblings are adjacent. The root is node 0."""
+    """A trie with its nodes in breadth-first order, so siblings are adjacent. The root is 0."""
 
     # [nodes]: the children of node i are the nodes from offsets[i] up to offsets[i + 1].
     offsets: Any
@@ -29,6 +30,7 @@ class Trie(NamedTuple):
     slots: Any
 
     def branches(self, nodes: jax.Array) -> Branches:
+        """Returns the edges that leave each of `nodes`."""
         offsets = jnp.asarray(self.offsets)
         children = offsets[nodes][..., None] + self.slots
         real = children < offsets[nodes + 1][..., None]
@@ -39,27 +41,31 @@ class Trie(NamedTuple):
 
 
 def build_trie(sequences: np.ndarray, block: int = 1) -> Trie:
-    """The trie of `sequences` [count, length], each of which has an end token and then padding.
+    """Builds the trie of `sequences` [count, length], each with an end token and then padding.
 
-    So that few shapes are compiled, nodes are allocated in multiples of `block`, and slots in
-    powers of two.
+    To keep the number of compiled shapes small, nodes are allocated in multiples of `block`, and
+    slots in powers of two.
     """
+    # The trie is built one level at a time from the sorted rows. At each level, a row starts a new
+    # node if its prefix differs from that of the row above.
     order = np.lexsort(sequences.T[::-1]).astype(np.int32)
-    differs = np.arange(len(order)) == 0  # Whether a prefix is not that of the row above.
-    node = np.zeros(len(order), np.int32)  # Where each row's prefix leads.
-    labels, parents, count = [np.array([PAD], np.int32)], [], 1
+    differs = np.arange(len(order)) == 0
+    node = np.zeros(len(order), np.int32)  # The node that each row's prefix leads to.
+    labels = [np.array([PAD], np.int32)]  # One array for each level, starting with the root's.
+    parents = []
+    count = 1
     for column in sequences.T:
         tokens = column[order]
         differs[1:] |= tokens[1:] != tokens[:-1]
-        opens = differs & (tokens != PAD)
-        labels.append(np.where(tokens == EOS, ~order, tokens)[opens].astype(np.int32))
-        parents.append(node[opens])
-        node = count - 1 + np.cumsum(opens, dtype=np.int32)
+        starts_node = differs & (tokens != PAD)
+        labels.append(np.where(tokens == EOS, ~order, tokens)[starts_node].astype(np.int32))
+        parents.append(node[starts_node])
+        node = count - 1 + np.cumsum(starts_node, dtype=np.int32)
         count += len(parents[-1])
     if sum(np.count_nonzero(level < 0) for level in labels) != len(sequences):
         raise ValueError("A trie needs sequences that are distinct, and have one end token each.")
 
-    size = -(-(count + 1) // block) * block  # The last node's offsets need one entry more.
+    size = math.ceil((count + 1) / block) * block  # The last node's offsets need one entry more.
     children = np.bincount(np.concatenate(parents), minlength=size)
     return Trie(
         offsets=(1 + np.cumsum(children) - children).astype(np.int32),

@@ -5,15 +5,16 @@ from PIL import Image
 
 
 def reshaped(images: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
-    """`images` at this height, width and number of channels."""
+    """Resizes `images` to this height and width, and converts them to this many channels."""
     if images.shape[1:] == shape:
         return images
     images = np.asarray(images)
     if not len(images):
         return images.reshape(len(images), *shape)
-    mode = "L" if shape[2] == 1 else "RGB"
-    each = (Image.fromarray(image[..., 0] if image.shape[2] == 1 else image) for image in images)
-    resized = [
-        image.convert(mode).resize(shape[1::-1], Image.Resampling.BILINEAR) for image in each
-    ]
+    height, width, channels = shape
+    mode = "L" if channels == 1 else "RGB"
+    resized = []
+    for pixels in images:
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        resized.append(image.convert(mode).resize((width, height), Image.Resampling.BILINEAR))
     return np.array(resized).reshape(-1, *shape)

@@ -51,23 +51,25 @@ TIMM_RESNETS = {
 
 
 def load_resnet(name: str, dtype: str = "float32") -> tuple[ResNetConfig, Callable[[], Params]]:
-    """The shape of a hub model or a folder's, and a function that reads its weights."""
+    """Returns the shape of a ResNet on the hub or in a folder, and a reader of its weights."""
     if shape := stand_in_shape(name, "resnet"):
         config = ResNetConfig(**shape.settings, dtype=dtype)
         return config, partial(zeros, parameter_shapes(ResNet, config))
     folder = fetch(name, ["config.json", weights.ONE_FILE])
     with weights.settings_of(folder, _ASSUMED) as settings:
-        of_timm = TIMM_RESNETS.get(settings.get("architecture", ""))
-        config = of_timm or ResNetConfig(
+        timm_config = TIMM_RESNETS.get(settings.get("architecture", ""))
+        config = timm_config or ResNetConfig(
             tuple(settings["depths"]),
             tuple(settings["hidden_sizes"]),
             settings["embedding_size"],
             settings["layer_type"] == "bottleneck",
         )
-    spellings = _TIMM_SPELLINGS if of_timm else _SPELLINGS
+    spellings = _TIMM_SPELLINGS if timm_config else _SPELLINGS
     return replace(config, dtype=dtype), partial(_read_params, name, folder, config, spellings)
 
 
-def _read_params(model: str, folder: Path, config: ResNetConfig, spellings: Any) -> Params:
+def _read_params(
+    model: str, folder: Path, config: ResNetConfig, spellings: dict[str, Any]
+) -> Params:
     shapes = parameter_shapes(ResNet, config)
     return weights.read_respelled(model, folder, shapes, spellings, "resnet.", _SPARE)

@@ -54,25 +54,29 @@ _SPARE = re.compile(r"(classifier|decoder|(vit\.)?pooler)\..*|.*\.mask_token")
 
 
 def load_vit(name: str, dtype: str = "float32") -> tuple[VitConfig, Callable[[], Params]]:
-    """The shape of a hub model or a folder's, and a function that reads its weights."""
+    """Returns the shape of a ViT on the hub or in a folder, and a reader of its weights."""
     folder = fetch(name, ["config.json", _PREPROCESSOR, weights.ONE_FILE])
     with weights.settings_of(folder, _ASSUMED) as settings:
-        kind, patch = settings["model_type"], settings["patch_size"]
+        kind = settings["model_type"]
+        patch = settings["patch_size"]
         config = VitConfig(patch_size=patch, grid=settings["image_size"] // patch, dtype=dtype)
         if kind == "dinov2":
             config = replace(config, epsilon=1e-6, layer_scale=settings.get("layerscale_value", 1))
             settings["intermediate_size"] = int(settings["hidden_size"] * settings["mlp_ratio"])
         config = replace(config, **weights.renamed(settings, CONFIG_NAMES))
     assumed = {"do_rescale": True, "rescale_factor": 1 / 255}
-    fix = "It says how pixels are normalised: copy in that of the model that this one came from."
+    fix = "It says how pixels are normalised. Copy it from the model that this one came from."
     with weights.settings_of(folder, assumed, _PREPROCESSOR, fix) as settings:
-        plain = not settings.get("do_normalize", True)
-        moments = (0.0, 1.0) if plain else (settings["image_mean"], settings["image_std"])
+        if settings.get("do_normalize", True):
+            moments = (settings["image_mean"], settings["image_std"])
+        else:
+            moments = (0.0, 1.0)
         mean, std = (tuple(np.broadcast_to(each, 3).tolist()) for each in moments)
     config = replace(config, mean=mean, std=std)
     return config, partial(_read_params, name, folder, kind, config)
 
 
 def _read_params(model: str, folder: Path, kind: str, config: VitConfig) -> Params:
-    shapes, spellings = parameter_shapes(Vit, config), _SPELLINGS | _OWN_SPELLINGS[kind]
+    shapes = parameter_shapes(Vit, config)
+    spellings = _SPELLINGS | _OWN_SPELLINGS[kind]
     return weights.read_respelled(model, folder, shapes, spellings, f"{kind}.", _SPARE)

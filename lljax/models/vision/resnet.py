@@ -14,11 +14,16 @@ _INITIALIZER = nnx.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 @dataclass(frozen=True)
 class ResNetConfig:
-    """A ResNet's shape. The defaults are ResNet-18's.
+    """The shape of a ResNet. The defaults are those of ResNet-18.
 
     Attributes:
-        dropout_rate: Between a block's convolutions.
-        axis_name: A named axis over which a training batch is spread, for its statistics.
+        depths: The number of blocks in each stage.
+        widths: The number of output channels of each stage.
+        stem_width: The number of output channels of the first convolution.
+        bottleneck: Whether a block is a bottleneck of three convolutions, instead of two 3 x 3.
+        dropout_rate: The rate of dropout between a block's convolutions.
+        dtype: The type of the convolutions.
+        axis_name: The named axis over which a training batch is spread, for batch statistics.
     """
 
     depths: tuple[int, ...] = (2, 2, 2, 2)
@@ -35,11 +40,14 @@ class ResNetConfig:
 
 
 class NormedConvolution(nnx.Module):
+    """A convolution followed by batch normalisation. `shape` is (size, inputs, outputs)."""
+
     def __init__(
         self, config: ResNetConfig, shape: tuple[int, int, int], stride: int, rngs: nnx.Rngs
     ):
         size, inputs, outputs = shape
-        self.stride, self.dtype = stride, config.dtype
+        self.stride = stride
+        self.dtype = config.dtype
         self.kernel = nnx.Param(_INITIALIZER(rngs.params(), (size, size, inputs, outputs)))
         self.norm = nnx.BatchNorm(
             outputs, momentum=0.9, axis_name=config.axis_name, use_fast_variance=False, rngs=rngs
@@ -54,15 +62,17 @@ class Block(nnx.Module):
     def __init__(
         self, config: ResNetConfig, inputs: int, outputs: int, stride: int, rngs: nnx.Rngs
     ):
-        inner = outputs // 4
-        layers = (
-            [((1, inputs, inner), 1), ((3, inner, inner), stride), ((1, inner, outputs), 1)]
-            if config.bottleneck
-            else [((3, inputs, outputs), stride), ((3, outputs, outputs), 1)]
-        )
-        self.depth, self.projects = len(layers), inputs != outputs or stride != 1
-        for index, layer in enumerate(layers):
-            setattr(self, f"layers_{index}", NormedConvolution(config, *layer, rngs))
+        if config.bottleneck:
+            inner = outputs // 4
+            shapes = [(1, inputs, inner), (3, inner, inner), (1, inner, outputs)]
+            strides = [1, stride, 1]
+        else:
+            shapes = [(3, inputs, outputs), (3, outputs, outputs)]
+            strides = [stride, 1]
+        self.depth = len(shapes)
+        self.projects = inputs != outputs or stride != 1
+        for index, shape in enumerate(shapes):
+            setattr(self, f"layers_{index}", NormedConvolution(config, shape, strides[index], rngs))
         if self.projects:
             self.shortcut = NormedConvolution(config, (1, inputs, outputs), stride, rngs)
 
@@ -76,21 +86,27 @@ class Block(nnx.Module):
 
 
 class ResNet(nnx.Module):
-    """With `seeds` [batch, 1], it drops out, uses the batch's statistics, and moves its own."""
+    """A ResNet without its classifier.
+
+    Giving it `seeds` [batch, 1] turns on training mode, in which it applies dropout, normalises by
+    the batch's statistics, and updates its running statistics.
+    """
 
     def __init__(self, config: ResNetConfig, rngs: nnx.Rngs):
-        self.config, inputs, names = config, config.stem_width, []
+        self.config = config
+        inputs = config.stem_width
+        names = []
         self.stem = NormedConvolution(config, (7, 3, inputs), 2, rngs)
         for stage, (depth, width) in enumerate(zip(config.depths, config.widths, strict=True)):
             for index in range(depth):
                 names.append(f"block_{stage}_{index}")
-                stride = 2 if stage and not index else 1
+                stride = 2 if stage > 0 and index == 0 else 1
                 setattr(self, names[-1], Block(config, inputs, width, stride, rngs))
                 inputs = width
         self.blocks = tuple(names)
 
     def __call__(self, images: jax.Array, seeds: jax.Array | None = None) -> jax.Array:
-        """Features [batch, width] of normalised images [batch, height, width, 3]."""
+        """Returns features [batch, width] of normalised images [batch, height, width, 3]."""
         x = max_pool(nnx.relu(self.stem(images, seeds is not None)), 3, 2)
         for name in self.blocks:
             x = getattr(self, name)(x, Dropout(self.config.dropout_rate, seeds, name))
