@@ -1,4 +1,4 @@
-"""How lljax reports a mistake that its user can fix, and a fault that may pass by itself."""
+"""The errors that lljax raises for a user's mistake or a temporary fault, and their reporting."""
 
 import contextlib
 import difflib
@@ -13,7 +13,7 @@ from typing import NoReturn, TypeVar
 
 _T = TypeVar("_T")
 
-RETRY_PAUSES: tuple[float, ...] = (1, 4, 15)  # In seconds.
+RETRY_PAUSES: tuple[float, ...] = (1, 4, 15)  # The seconds to wait before each further attempt.
 
 # Control characters, overrides of the writing direction, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
@@ -22,15 +22,15 @@ _UNPRINTABLE = re.compile(
 
 
 class UserError(Exception):
-    """A fault in the user's files, flags or settings. The message names it and the fix."""
+    """The user's files, flags or settings are wrong. The message names the mistake and the fix."""
 
 
 class Diverged(UserError):
-    """A fit's loss or parameters are no longer finite."""
+    """The loss or the parameters of a fit are no longer finite."""
 
 
 class TransientError(Exception):
-    """A fault of the network or of a bucket. The same command may well work later."""
+    """The network or a bucket failed. The same command is likely to work later."""
 
 
 def retry(
@@ -39,10 +39,21 @@ def retry(
     is_transient: Callable[[Exception], bool],
     once: bool = False,
 ) -> _T:
-    """Calls `action` until it returns, and raises a `TransientError` if it never does.
+    """Calls `action`, and calls it again after a pause whenever it fails with a temporary fault.
 
-    `what` completes "Could not", as in "download t5-small". Other errors pass through at once.
-    `once` is for an action that cannot be repeated within this process.
+    Args:
+        what: The words that complete "Could not" in a message, such as "download t5-small".
+        action: The function to call, which takes no arguments.
+        is_transient: A function that says whether an error is worth another attempt. Any other
+            error is raised at once.
+        once: Whether to make only one attempt, because the action cannot be repeated within this
+            process.
+
+    Returns:
+        The result of `action`.
+
+    Raises:
+        TransientError: Every attempt failed.
     """
     pauses = iter(() if once else RETRY_PAUSES)
     while True:
@@ -54,7 +65,8 @@ def retry(
             if not is_transient(error):
                 raise
             fault = f"Could not {what} ({reason(error)})."
-            if (pause := next(pauses, None)) is None:
+            pause = next(pauses, None)
+            if pause is None:
                 raise TransientError(
                     f"{fault} The network or the server is at fault. Run the same command again."
                 ) from error
@@ -63,7 +75,7 @@ def retry(
 
 
 def reason(error: BaseException) -> str:
-    """The gist of a library's error."""
+    """Returns a library's error as one short line, to be quoted in a message of ours."""
     if type(error) is KeyError and error.args:  # Its text is only the key.
         return f"{error.args[0]!r} is missing"[:300]
     lines = str(error).strip().splitlines() or [type(error).__name__]
@@ -72,33 +84,33 @@ def reason(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def exit_on_user_error() -> Iterator[None]:
-    """Ends a command with status 2 and the error's message, in place of a traceback.
+    """Ends a command with a short message and an exit status, instead of a traceback.
 
-    So does a full disk. A `TransientError` ends it with 75, sysexits.h's status for "try again
-    later". Ctrl-C, and a reader of the output that has gone, end it quietly with the shell's
-    statuses.
+    A `UserError` or a full disk gives status 2. A `TransientError` gives 75, which sysexits.h
+    defines as "try again later". Ctrl-C gives 130 and a closed pipe gives 141, as in a shell.
     """
     try:
         yield
-        print(end="", flush=True)  # sys.stdout is None if it was closed.
+        print(end="", flush=True)  # Unlike sys.stdout.flush(), this works if sys.stdout is None.
     except KeyboardInterrupt:
-        _end(130, "\nInterrupted. The same command resumes any training.")
+        _exit(130, "\nInterrupted. The same command resumes any training.")
     except BrokenPipeError:
-        _end(141)
+        _exit(141)
     except UserError as error:
-        _end(2, _message(error))
+        _exit(2, _message(error))
     except TransientError as error:
-        _end(75, _message(error))
+        _exit(75, _message(error))
     except Exception as error:
-        # TensorStore and safetensors give the system's words in errors of their own kinds.
+        # TensorStore and safetensors wrap an OSError in their own classes, so only the text of an
+        # error shows that the disk is full.
         if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
         remedy = "Make room, and run the same command again."
-        _end(2, _message(UserError(f"The disk is full ({reason(error)}). {remedy}")))
+        _exit(2, _message(UserError(f"The disk is full ({reason(error)}). {remedy}")))
 
 
-def _end(status: int, message: str = "") -> NoReturn:
-    """The status holds even if the output is closed, or goes to a full disk."""
+def _exit(status: int, message: str = "") -> NoReturn:
+    """Exits with `status`, even if the output is closed or goes to a full disk."""
     if message:
         with contextlib.suppress(OSError):
             print(message, file=sys.stderr)
@@ -111,6 +123,7 @@ def _end(status: int, message: str = "") -> NoReturn:
 
 
 def show(error: UserError | TransientError) -> None:
+    """Prints an error's message to standard error."""
     print(_message(error), file=sys.stderr)
 
 
@@ -119,24 +132,25 @@ def _message(error: UserError | TransientError) -> str:
 
 
 def harmless(text: str) -> str:
-    """With a replacement mark for each character that a terminal acts on, but tabs and newlines."""
+    """Replaces the characters that a terminal would act on with U+FFFD. Tabs and newlines stay."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def hint(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that names the closest of `choices`, if any is close."""
+    """Returns " Did you mean X?" for the closest of `choices`, or "" if none is close to `name`."""
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
     return f" Did you mean {by_lower[close[0]]}?" if close else ""
 
 
 def require(condition: object, message: str) -> None:
+    """Raises a `UserError` with `message` unless `condition` is true."""
     if not condition:
         raise UserError(message)
 
 
 def require_positive(settings: object, *names: str) -> None:
-    """Checks that the named attributes are above zero, where they are set."""
+    """Checks that each named attribute of `settings` is above zero or None."""
     for name in names:
         value = getattr(settings, name)
         owner = type(settings).__name__
@@ -144,18 +158,22 @@ def require_positive(settings: object, *names: str) -> None:
 
 
 def require_not_negative(settings: object, *names: str) -> None:
+    """Checks that each named attribute of `settings` is at least zero, or None."""
+    owner = type(settings).__name__
     for name in names:
-        value, owner = getattr(settings, name), type(settings).__name__
+        value = getattr(settings, name)
         require(value is None or value >= 0, f"{owner}.{name} cannot be negative, but is {value}.")
 
 
 def require_choice(settings: object, name: str, *choices: str) -> None:
-    value, owner = getattr(settings, name), type(settings).__name__
+    """Checks that the attribute `name` of `settings` is one of `choices`."""
+    owner = type(settings).__name__
+    value = getattr(settings, name)
     require(value in choices, f"{owner}.{name} is {value!r}. Choose from {', '.join(choices)}.")
 
 
 def warn_of_skipped(counts: Mapping[str, int]) -> None:
-    """Says how many of each kind of thing were left out of the user's data."""
+    """Logs how many things of each kind were left out of the user's data."""
     for what, count in counts.items():
         if count:
             logging.getLogger("lljax").warning("Left out: %s %s", f"{count:,}", what)

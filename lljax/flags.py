@@ -1,4 +1,4 @@
-"""The gin flags, which behave as T5X's. Parsing them loads nothing heavy."""
+"""The gin flags, which behave as T5X's do. Parsing them imports neither gin nor JAX."""
 
 import argparse
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Override(NamedTuple):
-    """`--gin.NAME=VALUE`."""
+    """The name and the value that were given as `--gin.NAME=VALUE`."""
 
     name: str
     value: str
@@ -17,7 +17,16 @@ class Override(NamedTuple):
 def parse_with_gin_flags(
     parser: argparse.ArgumentParser, argv: Sequence[str] | None
 ) -> argparse.Namespace:
-    """Adds the gin flags and parses. `gin_bindings` holds statements and overrides, in order."""
+    """Adds the gin flags to `parser`, and parses the command line.
+
+    Args:
+        parser: A parser that already has the command's own flags.
+        argv: The arguments to parse, or None for those of the process.
+
+    Returns:
+        The parsed flags. Their `gin_bindings` holds both gin statements and `Override`s, in the
+        order in which they were given.
+    """
     parser.allow_abbrev = False
     group = parser.add_argument_group(
         "gin", "--gin.NAME=VALUE sets one macro or parameter. A bare word is taken as a string."
@@ -50,5 +59,7 @@ def parse_with_gin_flags(
     group.add_argument(
         "--gin.", dest="gin_bindings", action="append", type=override, help=argparse.SUPPRESS
     )
+    # argparse has no flags with variable names, so --gin.NAME=VALUE is rewritten as the hidden flag
+    # "--gin." with the value NAME=VALUE.
     words = sys.argv[1:] if argv is None else argv
     return parser.parse_args([re.sub(r"^--gin\.", "--gin.=", word) for word in words])

@@ -1,4 +1,4 @@
-"""Settings of the whole process, which only an entry point may make."""
+"""Settings that affect the whole process. Only an entry point may change them."""
 
 import contextlib
 import ctypes
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from lljax.errors import TransientError, UserError, harmless, reason
 
-# With these, libtpu asks no metadata server where it is, and does not complain of not knowing.
+# On a machine with no TPU, these variables stop libtpu from querying the cloud's metadata server,
+# and from warning that it got no answer.
 WITHOUT_TPU = {
     "TPU_SKIP_MDS_QUERY": "1",
     "TPU_ACCELERATOR_TYPE": "v4-8",
@@ -18,18 +19,21 @@ WITHOUT_TPU = {
 }
 
 
-class _Terminal(logging.StreamHandler):
+class _TerminalHandler(logging.StreamHandler):
+    """A log handler that replaces the characters which a terminal would act on."""
+
     def format(self, record: logging.LogRecord) -> str:
         return harmless(super().format(record))
 
 
 def set_up(cache_all: bool = False) -> None:
-    """Quietens the libraries and keeps compiled programs. Call it before JAX is imported.
+    """Silences the libraries and turns on JAX's compilation cache. Call it before importing JAX.
 
-    A variable that the user has set is left alone.
+    An environment variable that the user has set is left alone.
 
     Args:
-        cache_all: Whether to keep even programs that compile quickly. A search waits for several.
+        cache_all: Whether to cache even the programs that compile quickly. A search from the shell
+            would otherwise wait for several of them each time.
     """
     defaults = {
         "GCS_STAT_CACHE_MAX_AGE": "0",  # With EPATH_USE_TF=1, a host must see another's writes.
@@ -49,35 +53,33 @@ def set_up(cache_all: bool = False) -> None:
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     if os.environ["JAX_COMPILATION_CACHE_DIR"] == _local_cache():
-        _close_local_cache()
+        _make_local_cache_private()
 
     _keep_freed_memory()
     gc.set_threshold(20_000)  # Importing and tracing make millions of objects, and little garbage.
 
-    # With a handler on the root, no library installs its own, and their chatter goes nowhere.
+    # Once the root logger has a handler, no library installs its own, so their logs are dropped.
     logging.getLogger().addHandler(logging.NullHandler())
     logger = logging.getLogger("lljax")
     if not logger.handlers:
-        logger.addHandler(_Terminal())
+        logger.addHandler(_TerminalHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
 
 
 def use_cpu_only() -> None:
-    """Opens no accelerator, which a run beside this may hold. Call it before JAX is imported."""
+    """Keeps JAX off the accelerator, which another run may hold. Call it before importing JAX."""
     os.environ["JAX_PLATFORMS"] = "cpu"
 
 
 def open_devices() -> None:
-    """Starts JAX's backend, with a short error if that fails."""
+    """Starts JAX's backend, and turns a failure into a short error that names the fix."""
     import jax
 
     try:
         jax.devices()
-    except (
-        RuntimeError,
-        AssertionError,
-    ) as error:  # The second: no platform that was named exists.
+    except (RuntimeError, AssertionError) as error:
+        # JAX raises the AssertionError if none of the platforms in JAX_PLATFORMS exists.
         fault = f"JAX cannot open its devices ({reason(error)})."
         if _has_tpu():
             raise TransientError(f"{fault} Another process may still hold the TPU.") from None
@@ -88,22 +90,30 @@ def open_devices() -> None:
 
 
 def keep_programs_in(folder: str) -> None:
-    """Moves the compilation cache to a bucket, unless the user has chosen its place."""
+    """Moves the compilation cache to a folder in a bucket, unless the user has chosen its place."""
     import jax
     from jax.experimental.compilation_cache import compilation_cache
 
     if os.environ.get("JAX_COMPILATION_CACHE_DIR") == _local_cache():
-        # A cap needs a lock file, which JAX cannot make in a bucket.
+        # A size limit needs a lock file, which JAX cannot make in a bucket.
         jax.config.update("jax_compilation_cache_max_size", -1)
         compilation_cache.set_cache_dir(folder)
         compilation_cache.reset_cache()
 
 
 def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
-    """Makes the devices of all hosts JAX's. A TPU slice needs none of the arguments."""
+    """Connects this process to the other hosts, so that JAX sees the devices of all of them.
+
+    On a TPU slice, JAX detects all three arguments, and they can be None.
+
+    Args:
+        coordinator: The address of host 0, as HOST:PORT.
+        count: The number of hosts.
+        index: This host's number, counted from 0.
+    """
     import jax
 
-    # The service would take over SIGTERM, on which the training loop saves a checkpoint.
+    # The preemption service would take over SIGTERM, on which the training loop saves a checkpoint.
     jax.config.update("jax_enable_preemption_service", False)
     detection = "deactivate" if coordinator else None
     try:
@@ -119,8 +129,8 @@ def _local_cache() -> str:
     return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lljax" / "xla")
 
 
-def _close_local_cache() -> None:
-    """A compiled program holds the arrays that its function closed over, which may be private."""
+def _make_local_cache_private() -> None:
+    """Closes the cache to other users, since compiled programs can embed the user's arrays."""
     from lljax.store.files import make_private
 
     with contextlib.suppress(OSError):  # JAX does without a cache that it cannot write.
@@ -132,12 +142,13 @@ def _has_tpu() -> bool:
 
 
 def _keep_freed_memory() -> None:
-    """Has glibc reuse blocks of up to 32 MB.
+    """Makes glibc keep freed blocks of up to 32 MB for reuse.
 
     XLA's matrix products on a CPU allocate scratch space in every call. By default glibc returns
     it to the kernel in between, and faulting it back in costs up to a fifth of a step.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # The options of mallopt(3).
-        for option, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, megabytes * 2**20)
+        mallopt = ctypes.CDLL(None).mallopt  # The options' numbers are those of malloc.h.
+        mallopt(-1, 256 * 2**20)  # M_TRIM_THRESHOLD
+        mallopt(-2, 64 * 2**20)  # M_TOP_PAD
+        mallopt(-3, 32 * 2**20)  # M_MMAP_THRESHOLD

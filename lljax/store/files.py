@@ -1,4 +1,4 @@
-"""Reading JSON, and writing so that a reader finds the old content or the new, never a part."""
+"""Reads files, and writes them atomically: a reader finds the old content or the new one."""
 
 import contextlib
 import glob
@@ -18,12 +18,13 @@ from lljax.store import buckets
 
 
 def resolve(folder: epath.PathLike) -> epath.Path:
+    """Returns a folder's absolute path, with `~` expanded. Symbolic links are not followed."""
     path = buckets.path(folder)
     return path.resolve() if buckets.is_local(path) else path
 
 
 def follow_links(name: epath.PathLike) -> epath.Path:
-    """`resolve` does not, so by it one file may have two paths."""
+    """Returns a path with its symbolic links resolved, so that one file has only one path."""
     path = buckets.path(name)
     return epath.Path(os.path.realpath(path)) if buckets.is_local(path) else path
 
@@ -32,28 +33,33 @@ def follow_links(name: epath.PathLike) -> epath.Path:
 def replacing(
     target: epath.PathLike, durable: bool = False, locked: bool = False
 ) -> Iterator[Path]:
-    """Yields a local path at which to make a file or a folder. It becomes `target` in one rename.
+    """Yields a temporary path, and renames it to `target` when the block ends.
 
-    If the block fails, it vanishes. Its name is hidden and random, so it is nobody else's file.
+    The block may make a file or a folder there. If the block fails, that is deleted. The temporary
+    name is hidden and random, so it cannot clash with anyone else's file.
 
     Args:
-        target: A local path.
-        durable: Whether the result must outlast a loss of power too.
-        locked: Whether a lock keeps other writers out. What killed ones left is then deleted.
+        target: The local path that is to be made or replaced.
+        durable: Whether to flush the result to the disk, so that it survives a loss of power.
+        locked: Whether the caller holds a lock that keeps other writers out. It is then safe to
+            delete the temporary files that killed writers left behind.
     """
     target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name}.lljax-"
-    for left in target.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 32) if locked else ():
-        _discard(left)
+    if locked:
+        for leftover in target.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 32):
+            _discard(leftover)
     partial = target.with_name(prefix + uuid.uuid4().hex)
     try:
         yield partial
+        # The content must reach the disk before the rename does, and the rename is on the disk only
+        # once the parent folder has been flushed.
         if durable:
             sync(partial)
         partial.replace(target)
         if durable:
-            _sync(target.parent)
+            _fsync(target.parent)
     finally:
         _discard(partial)
 
@@ -61,8 +67,9 @@ def replacing(
 def make_private(folder: epath.PathLike) -> None:
     """Makes a local folder if it is missing, and closes it to other users.
 
-    A folder that is already closed to the world is left alone, so its owner can open it to a group.
-    So is one that is meant for all users. In a bucket, the bucket's own policy decides.
+    A folder that is already closed to the world is left alone, so that its owner can open it to a
+    group. A folder that is meant for all users is left alone too. In a bucket nothing is done,
+    since the bucket's own policy decides.
     """
     if not buckets.is_local(folder):
         return
@@ -77,43 +84,48 @@ def make_private(folder: epath.PathLike) -> None:
 
 
 def is_for_all_users(folder: epath.PathLike) -> bool:
-    """Whether it is a local folder with the sticky bit, as the system's temporary folder is."""
+    """Returns whether a local folder has the sticky bit, as the system's temporary folder does."""
     is_there = buckets.is_local(folder) and os.path.isdir(folder)
     return is_there and bool(os.stat(folder).st_mode & stat.S_ISVTX)
 
 
 def share(folder: Path) -> None:
-    """Gives files their folder's permissions, since safetensors writes for the owner alone."""
+    """Gives all files in a folder its permissions, since safetensors writes for the owner alone."""
     for path in filter(Path.is_file, folder.rglob("*")):
         path.chmod(folder.stat().st_mode & 0o666)
 
 
 def sync(path: Path) -> None:
-    """Forces a file, or a folder and all in it, onto the disk, and its name too."""
+    """Flushes a file, or a folder with all its content, to the disk, and its parent folder too."""
     for each in [*path.rglob("*"), path, path.parent]:
-        _sync(each)
+        _fsync(each)
 
 
 def write_bytes(path: epath.Path, content: bytes) -> None:
+    """Writes a file atomically, on a disk or in a bucket."""
+
     def write() -> None:
         with replacing(path) as partial:
             partial.write_bytes(content)
 
     if buckets.is_local(path):
         buckets.attempt("write", path, write)
-    else:  # An object in a bucket appears whole by itself.
+    else:  # An upload to a bucket is atomic already.
         buckets.path(path).write_bytes(content)
 
 
 def write_text(path: epath.Path, text: str) -> None:
+    """Writes a text file in UTF-8, atomically."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: epath.Path, value: Any) -> None:
+    """Writes a JSON file atomically."""
     write_text(path, json.dumps(value, indent=1) + "\n")
 
 
 def read_json(path: epath.Path) -> Any:
+    """Reads a JSON file, and raises a `UserError` if it is missing or damaged."""
     try:
         return json.loads(buckets.attempt("read", path, path.read_bytes))
     except (OSError, ValueError) as error:
@@ -122,7 +134,12 @@ def read_json(path: epath.Path) -> Any:
 
 @contextlib.contextmanager
 def reading(what: str, fix: str = "") -> Iterator[None]:
-    """Reports any failure to read `what` as the user's to fix, unless the network is at fault."""
+    """Turns any error in the block into a `UserError`, or a `TransientError` for a network fault.
+
+    Args:
+        what: The words that complete "Cannot read", such as a file's path.
+        fix: Advice to add to the message of a `UserError`.
+    """
     try:
         yield
     except (UserError, TransientError):
@@ -134,6 +151,7 @@ def reading(what: str, fix: str = "") -> Iterator[None]:
 
 
 def remove(folder: epath.Path) -> None:
+    """Deletes a folder with all its content, if it exists."""
     if folder.exists():
         folder.rmtree()
 
@@ -145,7 +163,7 @@ def _discard(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

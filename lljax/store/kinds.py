@@ -1,4 +1,4 @@
-"""Telling a folder that was given to the wrong command."""
+"""Recognises a folder that was given to the wrong command, and names the right one."""
 
 from etils import epath
 
@@ -13,27 +13,31 @@ _PRODUCTS = {
 
 
 def refuse_another_kind(folder: epath.PathLike, wanted: str) -> None:
-    """If lljax made the folder, and it is not of the kind `wanted`, says what it is and is for.
+    """Raises a `UserError` if lljax made the folder, but as another kind than `wanted`.
+
+    The message says what the folder is, and which commands take it.
 
     Args:
-        folder: One that the caller could not open.
-        wanted: "index", "classifier" or "run".
+        folder: A folder that the caller could not open.
+        wanted: The kind that the caller needs, which is "index", "classifier" or "run".
     """
     try:
-        kind, about = _recognised(epath.Path(folder))
-    except OSError:  # The caller's own message is left to say it.
+        kind, about = _recognise(epath.Path(folder))
+    except OSError:  # The caller reports a folder that cannot be read.
         return
     if kind not in (None, wanted):
         raise UserError(f"{folder} is not {_NOUNS[wanted]}, but {about}")
 
 
-def _recognised(folder: epath.Path) -> tuple[str | None, str]:
+def _recognise(folder: epath.Path) -> tuple[str | None, str]:
+    """Returns a folder's kind and a description of it, or (None, "") if lljax did not make it."""
     for kind, about in _PRODUCTS.items():
         if (folder / f"{kind}.json").exists() and (folder / f"{kind}.parts").exists():
             return kind, about
     if (folder / "phases.json").exists():
-        predicts = " and `lljax predict`" * (folder / "predictor.json").exists()
-        return "run", f"a run. It is for `lljax report`{predicts}."
+        if (folder / "predictor.json").exists():
+            return "run", "a run. It is for `lljax report` and `lljax predict`."
+        return "run", "a run. It is for `lljax report`."
     for what, find in (("a sweep", runs_of_sweep), ("a sweep's variant", runs_of_arm)):
         if runs := find(folder):
             return "sweep", (

@@ -1,4 +1,4 @@
-"""Writing a file that the user named, such as a report."""
+"""Writes an output file that the user named, such as a report."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from lljax.store import buckets
 
 
 def write(name: epath.PathLike, content: bytes) -> None:
-    """Makes the file's folder too. An earlier file stays whole if there is no room for this one."""
+    """Writes a file and makes its folder. If the disk is full, an earlier file is left intact."""
     require(not str(name).endswith("/"), f"{name} names a folder. Name a file in it.")
     path = buckets.path(name)
     try:
@@ -36,17 +36,19 @@ def _write_local(path: Path, content: bytes) -> None:
         except OSError:
             path.resolve().unlink()
             raise
-    elif stream := _standard_stream(path):  # Opened anew, a redirected log would be written over.
+    elif stream := _standard_stream(path):
+        # Opening the path again would overwrite a log that the stream is redirected to.
         stream.flush()
         with open(stream.fileno(), "wb", closefd=False) as file:
             file.write(content)
     elif path.is_file():
         _overwrite(path, content)
-    else:
+    else:  # It is a pipe or a device.
         path.write_bytes(content)
 
 
 def _standard_stream(path: Path) -> TextIO | None:
+    """Returns standard output or standard error, if `path` is the file that it writes to."""
     for stream in (sys.__stdout__, sys.__stderr__):
         if stream and os.path.samestat(path.stat(), os.fstat(stream.fileno())):
             return stream
@@ -54,9 +56,11 @@ def _standard_stream(path: Path) -> TextIO | None:
 
 
 def _overwrite(path: Path, content: bytes) -> None:
-    """The end is written first, since only it needs room, unless the file system copies on write.
+    """Overwrites a file in place, in an order that leaves it intact if the disk is full.
 
-    A rename would lose the file's owner and links, and cannot replace one that is mounted.
+    The part beyond the old size is written first, since only that part needs new space, unless the
+    file system copies on write. Renaming a temporary file would be simpler, but it would lose the
+    file's owner and links, and it cannot replace a file that is a mount point.
     """
     size = path.stat().st_size
     try:

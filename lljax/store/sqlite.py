@@ -1,4 +1,4 @@
-"""A SQLite file that is a part of a folder, and the transactions on it."""
+"""A SQLite file inside a part of a folder, and the transactions on it."""
 
 import contextlib
 import json
@@ -8,27 +8,36 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-_STATE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
-# What is deleted is overwritten. A writer keeps its pages in memory, and so holds no reader up.
+_STATE_TABLE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
+# secure_delete overwrites what is deleted. Without cache_spill, a writer keeps its changed pages in
+# memory until it commits, and so blocks no reader before then.
 _PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_spill = OFF; PRAGMA synchronous = EXTRA;"
-_PATIENCE = 3600  # In seconds. A commit waits for the readings under way, and they for it.
-_checked: set[tuple[Path, int, int]] = set()  # The copies that this process has found to be sound.
+_TIMEOUT = 3600  # In seconds. A commit waits for the current readers, and new ones wait for it.
+# The path, inode and ctime of each file that has passed the integrity check in this process.
+_verified_files: set[tuple[Path, int, int]] = set()
 
 
 class Transaction:
-    """One transaction's view. Every change gives the state's "version" a new value."""
+    """The database as one transaction sees it.
+
+    The table `state` holds named JSON values. Every change gives the value "version" a new random
+    string, by which readers tell whether their caches are current.
+    """
 
     def __init__(self, connection: sqlite3.Connection):
         self.run = connection.execute
 
     def get(self, name: str) -> Any:
+        """Returns a value from the table `state`, or None if it was never set."""
         found = self.run("SELECT value FROM state WHERE name = ?", [name]).fetchone()
-        return found and json.loads(found[0])
+        return json.loads(found[0]) if found else None
 
     def set(self, name: str, value: Any) -> None:
+        """Stores a JSON value in the table `state`."""
         self.run("REPLACE INTO state VALUES (?, ?)", [name, json.dumps(value)])
 
     def count(self, what: str) -> int:
+        """Counts rows. `what` is the name of a table, which a WHERE clause may follow."""
         return self.run(f"SELECT count(*) FROM {what}").fetchone()[0]
 
 
@@ -36,10 +45,14 @@ _Tables = TypeVar("_Tables", bound=Transaction)
 
 
 class SqliteFile(Generic[_Tables]):
-    """The tables of a `file`, or with None of the memory. It can be shared between threads.
+    """A database in `file`, or in memory if that is None. Threads can share it.
+
+    A subclass sets the attributes.
 
     Attributes:
-        name, schema, tables: A subclass's file name, its statements, and its kind of transaction.
+        name: The name of the file within its part.
+        schema: The SQL statements that create the tables.
+        tables: The subclass of `Transaction` that `transaction` yields.
     """
 
     name: str
@@ -50,49 +63,54 @@ class SqliteFile(Generic[_Tables]):
         self._file = file
         if file is None:
             self._uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
-            self._keeps_it_alive = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
+            # A database in memory is deleted as soon as its last connection closes.
+            self._keep_alive = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
         else:
-            self._uri = f"{file.as_uri()}?mode={'rwc' if create else 'rw'}"
+            mode = "rwc" if create else "rw"
+            self._uri = f"{file.as_uri()}?mode={mode}"
         if create or file is None:
             with contextlib.closing(sqlite3.connect(self._uri, uri=True)) as connection:
-                script = f"PRAGMA page_size = 16384; BEGIN; {self.schema} {_STATE} COMMIT;"
+                script = f"PRAGMA page_size = 16384; BEGIN; {self.schema} {_STATE_TABLE} COMMIT;"
                 connection.executescript(script)
 
     @classmethod
     def of(cls, part: Path, create: bool = False) -> Self:
+        """Returns the database in the folder `part`, and first creates it if `create` is set."""
         return cls(part / cls.name, create)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[_Tables]:
-        """The block sees one state, and its changes are committed together or not at all."""
-        opened = sqlite3.connect(self._uri, _PATIENCE, uri=True, isolation_level=None)
+        """Yields a consistent view of the tables, and commits all of its changes or none."""
+        opened = sqlite3.connect(self._uri, _TIMEOUT, uri=True, isolation_level=None)
         with contextlib.closing(opened) as connection:
             connection.executescript(f"{_PRAGMAS} BEGIN;")
             tables = self.tables(connection)
-            inode = self._check(self._file, tables) if self._file else None
+            inode = self._check_integrity(self._file, tables) if self._file else None
             yield tables
             if connection.total_changes:
                 tables.set("version", uuid.uuid4().hex)
                 tables.set("inode", inode)
             connection.commit()
 
-    def _check(self, file: Path, tables: _Tables) -> int:
-        """Refuses a damaged file, and returns the number of its inode.
+    def _check_integrity(self, file: Path, tables: _Tables) -> int:
+        """Raises an error if the file is damaged, and returns the number of its inode.
 
-        SQLite reads the missing end of a last page as zeros, so the length is always checked. A
-        copy that was made during a write mixes old pages with new. Only reading all of them shows
-        that, so it is done once for a file that is not the one which the last change was made to.
+        SQLite reads the missing end of a last page as zeros, so the file's length is always
+        checked. A copy that was made during a write mixes old pages with new ones, which only a
+        full read reveals. That is slow, so it is done only for a copy, and once in each process. A
+        copy is recognised by its inode, which differs from the one that the last change recorded.
         """
-        sizes = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        (size,), status = tables.run(sizes).fetchone(), file.stat()
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        (expected_size,) = tables.run(query).fetchone()
+        status = file.stat()
         if not status.st_size:
             raise sqlite3.DatabaseError(f"{self.name} is empty")
-        if status.st_size < size:
-            lost = size - status.st_size
+        if status.st_size < expected_size:
+            lost = expected_size - status.st_size
             raise sqlite3.DatabaseError(f"{self.name} lacks its last {lost:,} bytes")
-        identity = file, status.st_ino, status.st_ctime_ns
-        if identity not in _checked and tables.get("inode") != status.st_ino:
+        identity = (file, status.st_ino, status.st_ctime_ns)
+        if identity not in _verified_files and tables.get("inode") != status.st_ino:
             if tables.run("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError(f"the pages of {self.name} do not fit together")
-            _checked.add(identity)
+            _verified_files.add(identity)
         return status.st_ino
