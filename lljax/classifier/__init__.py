@@ -1,4 +1,7 @@
-"""A live classifier, which takes new classes with no old texts. Importing it loads no JAX."""
+"""A live classifier, which learns new classes without the old examples' texts or images.
+
+Importing this package does not import JAX.
+"""
 
 from lljax.classifier.classifier import Classifier
 from lljax.classifier.learning import Learnt

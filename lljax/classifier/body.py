@@ -1,33 +1,43 @@
 """The frozen network that turns a classifier's inputs into features."""
 
 import functools
+import math
 import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
 
-from lljax.classifier.inputs import IMAGE_FORMS, SIDE, Inputs
+from lljax.classifier.inputs import IMAGE_FORMS, IMAGE_SIZE, Inputs
 from lljax.errors import require
 from lljax.packaged import IMAGE_ENCODER, SENTENCE_ENCODER
 from lljax.store.parts import Manifest
 
-_DEFAULTS = {"text": SENTENCE_ENCODER, "images": IMAGE_ENCODER}
-_IMAGE_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
-_TOGETHER = {"text": 4096, "images": 16, "vectors": 4096}
-_ROWS = {"text": 32, "images": 1, "vectors": 32}  # In a call to a backbone.
+if TYPE_CHECKING:
+    from lljax.models import Backbone
 
-# Inputs, and whether each one's features must not depend on the others even by rounding.
+_DEFAULT_MODELS = {"text": SENTENCE_ENCODER, "images": IMAGE_ENCODER}
+_IMAGE_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
+_CHUNK_SIZES = {"text": 4096, "images": 16, "vectors": 4096}  # Inputs that are read at a time.
+_BATCH_SIZES = {"text": 32, "images": 1, "vectors": 32}  # Inputs in a backbone's call on a CPU.
+
+# A function from inputs to features. Its second argument is `batch_invariant` of `Body.features`.
 Encode = Callable[[Any, bool], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Body:
-    """The model that the `manifest` describes: that in `folder`, or the user's `own`."""
+    """A classifier's frozen feature extractor, which is loaded when it is first used.
+
+    Attributes:
+        manifest: The classifier's manifest, which says what the model is and what it reads.
+        folder: The part that holds the files of a named model.
+        own: The user's own backbone, whose code no folder can hold.
+    """
 
     manifest: Manifest
     folder: Path
@@ -35,38 +45,57 @@ class Body:
 
     @classmethod
     def make(cls, model: Any, inputs: Inputs, folder: Path) -> "Body":
-        """Copies a named model's files into `folder`."""
+        """Makes a new classifier's body, and copies a named model's files into `folder`."""
         kind = inputs.kind
-        about: Manifest = {"reads": kind, "model": None, "body": folder.name}
-        about["shape"] = () if kind == "text" else inputs.read([0]).shape[1:]
+        shape = () if kind == "text" else inputs.read([0]).shape[1:]
+        manifest: Manifest = {"reads": kind, "model": None, "body": folder.name, "shape": shape}
         if model is not None and not isinstance(model, str | os.PathLike):
-            backbone = _backbone(model, about["shape"])
-            return cls(about | {"model": backbone.name, "own": _mark(backbone)}, folder, model)
+            backbone = _load_backbone(model, shape)
+            manifest |= {"model": backbone.name, "own": _identity(backbone)}
+            return cls(manifest, folder, model)
         if kind == "vectors":
             require(model is None, f"The examples are vectors, which need no model like {model}.")
-            return cls(about, folder)
-        about["model"] = name = os.fspath(model or _DEFAULTS[kind])
-        return cls(about | _copy(name, kind, folder), folder)
+            return cls(manifest, folder)
+        name = os.fspath(model or _DEFAULT_MODELS[kind])
+        manifest["model"] = name
+        return cls(manifest | _copy_model(name, kind, folder), folder)
 
-    def features(self, inputs: Inputs, places: Sequence[int], exactly: bool = False) -> np.ndarray:
-        """Those of texts and images have unit length."""
+    def features(
+        self, inputs: Inputs, positions: Sequence[int], batch_invariant: bool = False
+    ) -> np.ndarray:
+        """Computes the features of some of the inputs.
+
+        Args:
+            inputs: Texts, images or vectors, of the kind that the classifier reads.
+            positions: The positions in `inputs` of those to encode.
+            batch_invariant: Whether an input's features must not depend on the rest of its batch,
+                even by rounding. Features that are stored need this.
+
+        Returns:
+            An array of shape [positions, width]. For texts and images, its rows have unit length.
+        """
         self.check(inputs)
-        found, size = [], _TOGETHER[inputs.kind]
-        with tqdm(None, "read", len(places), False, unit="example", delay=2, disable=None) as bar:
-            for start in range(0, len(places), size):
-                found.append(self._encode(inputs.read(places[start : start + size]), exactly))
-                bar.update(len(found[-1]))
-        features = np.concatenate(found).astype("<f4")
+        chunks = []
+        size = _CHUNK_SIZES[inputs.kind]
+        with tqdm(
+            desc="read", total=len(positions), leave=False, unit="example", delay=2, disable=None
+        ) as bar:
+            for start in range(0, len(positions), size):
+                chunk = self._encode(inputs.read(positions[start : start + size]), batch_invariant)
+                chunks.append(chunk)
+                bar.update(len(chunk))
+        features = np.concatenate(chunks).astype("<f4")
         require(np.isfinite(features).all(), "The model's features are not finite.")
         if inputs.kind != "vectors":
             features /= np.linalg.norm(features, axis=1, keepdims=True).clip(1e-12)
         return features
 
     def check(self, inputs: Inputs) -> None:
+        """Raises a `UserError` unless the inputs have the kind and the shape that it reads."""
         reads, shape = self.manifest["reads"], tuple(self.manifest["shape"])
-        hint = f" {IMAGE_FORMS}" * (reads == "images")
+        hint = f" {IMAGE_FORMS}" if reads == "images" else ""
         require(inputs.kind == reads, f"This classifier reads {reads}, not {inputs.kind}.{hint}")
-        if reads == "vectors":  # The first words are scikit-learn's.
+        if reads == "vectors":  # scikit-learn's checks expect this message's first sentence.
             require(
                 inputs.items[0].shape == shape,
                 f"X has {len(inputs.items[0])} features, but Classifier is expecting {shape[0]} "
@@ -75,26 +104,28 @@ class Body:
 
     @functools.cached_property
     def _encode(self) -> Encode:
-        about, model = self.manifest, self.own if "own" in self.manifest else str(self.folder)
-        if about["model"] is None:
+        manifest = self.manifest
+        if manifest["model"] is None:
             return lambda vectors, _: vectors
-        if "prompt" in about:
+        if "prompt" in manifest:  # Only a sentence encoder has a prompt.
             from lljax.models.sentence.encoder import read_sentence_encoder
 
             encoder = read_sentence_encoder(self.folder)
-            return lambda texts, exactly: encoder.encode(texts, about["prompt"], exactly)
+            return lambda texts, invariant: encoder.encode(texts, manifest["prompt"], invariant)
+        model = self.own if "own" in manifest else str(self.folder)
         require(
             model is not None,
-            f"This classifier has your own {about['model']}, whose code its folder does not hold. "
-            "In Python, give it as `model`.",
+            f"This classifier has your own {manifest['model']}, whose code its folder does not "
+            "hold. In Python, give it as `model`.",
         )
-        backbone = _backbone(model, about["shape"])
-        is_same = "own" not in about or about["own"] == _mark(backbone)
+        backbone = _load_backbone(model, manifest["shape"])
+        is_same = "own" not in manifest or manifest["own"] == _identity(backbone)
         require(is_same, f"{backbone.name} is not the model that this classifier has learnt with.")
-        return _encoding(backbone, _ROWS[about["reads"]])
+        return _backbone_encoder(backbone, _BATCH_SIZES[manifest["reads"]])
 
 
-def _copy(name: str, kind: str, folder: Path) -> Manifest:
+def _copy_model(name: str, kind: str, folder: Path) -> Manifest:
+    """Copies a named model's files into `folder`, and returns what the manifest needs to add."""
     from lljax.models.checkpoints.files import fetch
     from lljax.models.sentence.encoder import is_sentence_encoder, load_sentence_encoder
 
@@ -104,36 +135,44 @@ def _copy(name: str, kind: str, folder: Path) -> Manifest:
             f"{name} is not a sentence encoder, and the examples are text. Leave out the model, or "
             "name one in the layout of sentence-transformers.",
         )
-        (encoder := load_sentence_encoder(name)).copy_to(folder)
+        encoder = load_sentence_encoder(name)
+        encoder.copy_to(folder)
         return {"prompt": encoder.default_prompt}
     from lljax.models.backbone import data_kind
 
     require(data_kind(name) == "images", f"The examples are images, and {name} reads text.")
-    for file in (fetch(name, _IMAGE_FILES, "model") / each for each in _IMAGE_FILES):
-        if file.exists():
-            shutil.copyfile(file, folder / file.name)
+    source = fetch(name, _IMAGE_FILES, "model")
+    for file in _IMAGE_FILES:
+        if (source / file).exists():
+            shutil.copyfile(source / file, folder / file)
     return {}
 
 
-def _backbone(model: Any, shape: Sequence[int]) -> Any:
+def _load_backbone(model: Any, shape: Sequence[int]) -> "Backbone":
     from lljax.models import load_backbone
 
-    return load_backbone(model, shape, image_size=SIDE)
+    return load_backbone(model, shape, image_size=IMAGE_SIZE)
 
 
-def _mark(backbone: Any) -> list[Any]:
+def _identity(backbone: "Backbone") -> list[Any]:
+    """Returns what the manifest stores in order to recognise the user's own backbone."""
     return [backbone.fingerprint, str(backbone.vocabulary), list(backbone.input_shape)]
 
 
-def _encoding(backbone: Any, rows: int) -> Encode:
+def _backbone_encoder(backbone: "Backbone", batch_size: int) -> Encode:
+    """Returns a function that encodes inputs in batches of one fixed size."""
     import jax
 
-    params, features = jax.device_put(backbone.params()), jax.jit(backbone.features)
-    rows *= 1 if jax.default_backend() == "cpu" else 16
+    params = jax.device_put(backbone.params())
+    features = jax.jit(backbone.features)
+    if jax.default_backend() != "cpu":
+        batch_size *= 16
 
     def encode(given: Any, _: bool) -> np.ndarray:
         inputs = backbone.encode(np.array(given, object) if isinstance(given, list) else given)
-        places = np.arange(len(inputs) + -len(inputs) % rows).reshape(-1, rows) % len(inputs)
-        return np.concatenate([features(params, inputs[own]) for own in places])[: len(inputs)]
+        # The last batch is filled up with the first inputs again, whose extra features are dropped.
+        padded_length = math.ceil(len(inputs) / batch_size) * batch_size
+        batches = np.arange(padded_length).reshape(-1, batch_size) % len(inputs)
+        return np.concatenate([features(params, inputs[rows]) for rows in batches])[: len(inputs)]
 
     return encode

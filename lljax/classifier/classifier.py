@@ -1,4 +1,4 @@
-"""`lljax.Classifier`."""
+"""The live classifier, `lljax.Classifier`."""
 
 import contextlib
 import difflib
@@ -31,12 +31,14 @@ logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 _T = TypeVar("_T")
-_TOGETHER = 4096
-_MOST_NAMED = 10
+_CHUNK_SIZE = 4096
+_MAX_WARNINGS = 10
 
 
 @dataclass(frozen=True)
 class _Fitted:
+    """The head and its labels, cached for one `version` of the database."""
+
     version: str
     head: Head | None
     labels: list[Any]
@@ -46,7 +48,7 @@ class _Fitted:
 class _Opened:
     """A classifier's folder, and what has been loaded from it."""
 
-    def __init__(self, folder: Any):
+    def __init__(self, folder: object):
         self.temporary = tempfile.TemporaryDirectory() if folder is None else None
         path = self.temporary.name if self.temporary else folder
         # scikit-learn expects a wrong parameter to be refused only when it is used.
@@ -56,17 +58,20 @@ class _Opened:
 
 
 class Classifier(Estimator):
-    """A classifier in a folder. Its answers are those of having learnt all its examples at once.
+    """A classifier that is stored in a folder, and learns new examples and classes at any time.
 
-    Every call sees the last change that any process committed. A mistake raises
-    `lljax.errors.UserError`, and changes nothing.
+    It answers as if it had learnt all of its examples at once. Every call sees the last change that
+    any process committed. A mistake raises `lljax.errors.UserError`, and changes nothing.
 
-    Examples are texts; images, as `pathlib.Path`s, Pillow's or uint8 arrays; or vectors.
+    The examples can be texts, images or vectors. An image is a `pathlib.Path`, a Pillow image or a
+    uint8 array.
 
     Args:
-        folder: Where it is, or where the first `learn` makes it. None is a temporary folder.
-        model: For a new one: a sentence encoder, ViT, DINOv2 or ResNet by its name, or your own
-            `Backbone`, which you give each time. None takes the default for the first examples.
+        folder: The classifier's folder, which the first `learn` creates. None uses a temporary
+            folder.
+        model: The frozen model of a new classifier. It is the name of a sentence encoder, ViT,
+            DINOv2 or ResNet, or else your own `Backbone`, which you must give each time that you
+            open the folder. None chooses the default model for the kind of the first examples.
 
     Example:
         >>> from lljax import Classifier
@@ -78,8 +83,9 @@ class Classifier(Estimator):
     """
 
     def __init__(self, folder: Folder | None = None, model: Any = None):
-        self.folder, self.model = folder, model
-        self._attach()
+        self.folder = folder
+        self.model = model
+        self._open_folder()
 
     def learn(
         self,
@@ -90,44 +96,69 @@ class Classifier(Estimator):
         label_column: str = "label",
         overwrite: bool = False,
     ) -> Learnt:
-        """Takes in examples of new or old classes. One that is known gets the label now given.
+        """Learns examples of new or existing classes. A known example gets the label now given.
 
-        Old examples that come again undo nothing: corrections stand, and a label that was renamed
-        or merged means the class that took over. To take a correction back, give that example
-        alone, or a new batch of nothing but corrections, or set `overwrite`.
+        Learning an old file again undoes nothing: corrected examples keep their corrections, and a
+        label that was renamed or merged stands for the class that took its place. To take a
+        correction back, give that example alone, or give a new batch that has only corrections, or
+        set `overwrite`.
 
         Args:
-            examples: A table, a folder with a folder of images for each class, or a list.
-            labels: One for each example of a list.
-            text_column, label_column: A table's.
-            overwrite: Whether the labels count as given, even where they undo a correction or a
-                rename.
+            examples: A list of examples, the path of a table, or the path of a folder that has a
+                subfolder of images for each class.
+            labels: The label of each example, if `examples` is a list.
+            text_column: The name of the table's column of texts.
+            label_column: The name of the table's column of labels.
+            overwrite: Whether to apply the labels as given, even where that undoes a correction or
+                a rename.
+
+        Returns:
+            A `Learnt`, which counts the added and relabelled examples and lists the new classes.
         """
         is_file = labels is None
         inputs, labels = with_labels(examples, labels, text_column, label_column)
-        overwrite = overwrite or (len(labels) == 1 and not is_file)
-        if inputs.kind == "text" and all(map(_names_an_image, inputs.items)):
+        if len(labels) == 1 and not is_file:  # A single example is always meant as given.
+            overwrite = True
+        if inputs.kind == "text" and all(map(_is_image_name, inputs.items)):
             logger.warning("These texts are the names of images. %s", IMAGE_FORMS)
         store = self._store
         with store.writing(new=None):
-            if is_new := not store.exists():
+            is_new = not store.exists()
+            if is_new:
                 body = Body.make(self.model, inputs, store.new_part("body"))
-                Database.of(part := store.new_part("database"), create=True)
+                part = store.new_part("database")
+                Database.of(part, create=True)
                 manifest = body.manifest | {"database": part.name}
             else:
-                body = self._body_of(manifest := store.manifest())
+                manifest = store.manifest()
+                body = self._body_of(manifest)
             learnt = learning.learn(self._database(manifest), body, inputs, labels, overwrite)
+            # The manifest comes last, so a first `learn` that fails leaves no empty classifier.
             if is_new:
                 store.commit(manifest)
                 self._opened.body = body
-        _warn_of(learnt)
+        _log_warnings(learnt)
         return learnt
 
     def classify(self, examples: Any, k: int = 3) -> list[dict[str, Any]]:
-        """A dict for each example, as `lljax classifier predict` prints it.
+        """Classifies examples, and abstains on those that belong to none of the classes.
 
-        `top` has the best `k` labels with their probabilities. `in_scope` is the probability of
-        having any class. Where that is under a half, `label` is None.
+        Args:
+            examples: A list of texts, images or vectors.
+            k: The number of labels to list for each example.
+
+        Returns:
+            A dict for each example, as `lljax classifier predict` prints it. It has the best
+            `label` and its `probability`, the best `k` labels with their probabilities under `top`,
+            and under `in_scope` the probability that the example has any of the classes. `label` is
+            None where `in_scope` is below 0.5.
+
+        Example:
+            >>> from lljax import Classifier
+            >>> classifier = Classifier().fit([[0, 1], [0, 2], [3, 0]], ["up", "up", "right"])
+            >>> (answer,) = classifier.classify([[4, 1]])
+            >>> answer["label"], [each["label"] for each in answer["top"]]
+            ('right', ['right', 'up'])
         """
         require(k > 0, f"k must be above zero, not {k}.")
         if isinstance(examples, list | tuple) and not examples:
@@ -138,9 +169,17 @@ class Classifier(Estimator):
     def classify_file(
         self, path: Folder, k: int = 3, text_column: str = "text"
     ) -> list[dict[str, Any]]:
-        """As `classify`, after what tells each example: its `id`, `line`, `row` or `file`.
+        """Classifies the examples in a file, or the images in a folder.
 
-        A blank text gets an empty answer, with no `label` and nothing in `top`.
+        Args:
+            path: A table, JSON Lines or a text file with a text on each line, or else an image or a
+                folder of images.
+            k: The number of labels to list for each example.
+            text_column: The name of the table's column of texts.
+
+        Returns:
+            A dict for each example, as from `classify`, which also identifies the example by its
+            `id`, `line`, `row` or `file`. For a blank text, `label` is None and `top` is empty.
         """
         reads = self._store.manifest()["reads"]
         tags, examples = unlabelled.read(epath.Path(path).expanduser(), reads, [text_column])
@@ -148,11 +187,15 @@ class Classifier(Estimator):
         if blank:
             examples = [text for n, text in enumerate(examples) if n not in blank]
         answers = iter(self.classify(examples, k))
-        empty = {"label": None, "probability": 0.0, "in_scope": 0.0}
-        return [
-            tag | (empty | {"top": []} if n in blank else next(answers))
-            for n, tag in enumerate(tags)
-        ]
+        results: list[dict[str, Any]] = []
+        for n, tag in enumerate(tags):
+            if n in blank:
+                results.append(
+                    tag | {"label": None, "probability": 0.0, "in_scope": 0.0, "top": []}
+                )
+            else:
+                results.append(tag | next(answers))
+        return results
 
     def evaluate(
         self,
@@ -162,44 +205,80 @@ class Classifier(Estimator):
         text_column: str = "text",
         label_column: str = "label",
     ) -> dict[str, Any]:
-        """Scores in percent, in all and by class, and the commonest confusions.
+        """Scores the classifier on labelled examples, without learning them.
 
-        It takes what `learn` takes. `accuracy` is that of the best label, with no abstaining.
+        Args:
+            examples: A list of examples, or the path of a table or of a folder of images, as
+                `learn` takes them.
+            labels: The true label of each example, if `examples` is a list.
+            text_column: The name of the table's column of texts.
+            label_column: The name of the table's column of labels.
+
+        Returns:
+            A dict with `accuracy`, `macro_f1`, `calibration_error` and the share of abstentions,
+            `none_of_these`, all in percent. `accuracy` is that of the best label, even where the
+            classifier would abstain. The dict also has the number of `examples`, the scores of each
+            class under `classes`, the commonest `confusions`, and the `unknown_labels` that the
+            classifier lacks.
         """
-        self._ready()
+        self._require_model()
         inputs, labels = with_labels(examples, labels, text_column, label_column)
         return evaluation.scores(self.classify(inputs.items, 1), labels, self._labels())
 
     def forget(self, *labels: Any) -> None:
-        """Deletes classes with their examples. If any is unknown, none is deleted."""
-        with self._changing() as tables:
-            classes = tables.classes()
-            classes = {key_of(label): Class(label, 0) for label in tables.declared()} | classes
-            tables.forget(keys := [_known(classes, label) for label in as_labels(labels)])
-            tables.set("declared", [each for each in tables.declared() if key_of(each) not in keys])
+        """Deletes the classes with these `labels`, and their examples.
+
+        If any of the labels is unknown, nothing is deleted.
+        """
+        with self._write_and_refit() as tables:
+            declared = tables.declared()
+            classes = {key_of(label): Class(label, 0) for label in declared} | tables.classes()
+            keys = [_key_of_existing(classes, label) for label in as_labels(labels)]
+            tables.forget(keys)
+            tables.set("declared", [label for label in declared if key_of(label) not in keys])
             History(tables).forget()
 
     def rename(self, old: Any, new: Any) -> bool:
-        """Gives a class another label. Returns whether it was taken, and the two are merged."""
+        """Gives a class another label, or merges it into the class that has that label.
+
+        Args:
+            old: The class's present label.
+            new: The label that it is to have.
+
+        Returns:
+            True if `new` was the label of another class, so that the two were merged.
+        """
         old, new = as_labels([old, new])
-        with self._changing() as tables:
-            key = _known(classes := tables.classes(), old)
-            History(tables).add_rename(key, key_of(new))
-            tables.rename(key, key_of(new), new)
-            tables.set("declared", [each for each in tables.declared() if key_of(each) != key])
-        return key_of(new) in classes.keys() - {key}
+        with self._write_and_refit() as tables:
+            classes = tables.classes()
+            old_key = _key_of_existing(classes, old)
+            new_key = key_of(new)
+            History(tables).add_rename(old_key, new_key)
+            tables.rename(old_key, new_key, new)
+            tables.set("declared", [each for each in tables.declared() if key_of(each) != old_key])
+        return new_key in classes and new_key != old_key
 
     def export(self, out: Folder) -> None:
-        """Writes a new folder whose `predict.py` gives the same answers without JAX."""
+        """Writes the new folder `out`, whose `predict.py` gives the same answers without JAX."""
         from lljax.classifier.export import export
 
-        export(*self._ready(), out)
+        body, head, labels = self._require_model()
+        export(body, head, labels, out)
 
     def info(self) -> dict[str, Any]:
-        """Its model, what it reads, each class's number of examples, and its size on disk."""
-        about = self._store.manifest()
-        classes = self._look(Tables.classes).values()
-        return {key: about[key] for key in ("format_version", "model", "reads")} | {
+        """Describes the classifier.
+
+        Returns:
+            A dict with the `format_version`, the name of the `model`, the kind of input that it
+            `reads`, the number of `examples`, each label's number of examples under `classes`, and
+            the size on disk in `bytes`.
+        """
+        manifest = self._store.manifest()
+        classes = self._read_tables(Tables.classes).values()
+        return {
+            "format_version": manifest["format_version"],
+            "model": manifest["model"],
+            "reads": manifest["reads"],
             "examples": sum(each.examples for each in classes),
             "classes": {each.label: each.examples for each in classes},
             "bytes": self._store.size(),
@@ -209,8 +288,9 @@ class Classifier(Estimator):
         return f"Classifier({self.folder!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy shares a named folder. A temporary one would not last, so its files go along."""
-        state, folder = vars(self) | {"_opened": None}, self._store.folder
+        """Pickles a named folder as its path, and a temporary folder as all of its files."""
+        state = vars(self) | {"_opened": None}
+        folder = self._store.folder
         if self.folder is not None:
             return state | {"folder": str(folder), "files": {}}
         files = filter(Path.is_file, folder.rglob("*"))
@@ -218,12 +298,13 @@ class Classifier(Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._attach()
+        self._open_folder()
         for name, content in vars(self).pop("files").items():
-            (file := self._store.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            file = self._store.folder / name
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
 
-    def _attach(self) -> None:
+    def _open_folder(self) -> None:
         self._opened = _Opened(self.folder)
 
     @property
@@ -240,7 +321,7 @@ class Classifier(Estimator):
                 tables.set("declared", merged)
 
     def _declared(self) -> list[Any]:
-        return self._look(self._latest).declared if self._store.exists() else []
+        return self._read_tables(self._latest_fit).declared if self._store.exists() else []
 
     def _width(self) -> int | None:
         about = self._store.manifest() if self._store.exists() else {}
@@ -251,38 +332,46 @@ class Classifier(Estimator):
         return np.concatenate([*map(head.probabilities, chunks)]), labels
 
     def _features(self, examples: Any) -> tuple[Head, list[Any], Iterator[np.ndarray]]:
-        (body, head, labels), inputs = self._ready(), Inputs.of(examples)
-        places = range(len(inputs.items))
-        return (
-            head,
-            labels,
-            (body.features(inputs, places[n:][:_TOGETHER]) for n in places[::_TOGETHER]),
+        """Returns the head, its labels, and the examples' features a chunk at a time."""
+        body, head, labels = self._require_model()
+        inputs = Inputs.of(examples)
+        positions = range(len(inputs.items))
+        chunks = (
+            body.features(inputs, positions[start : start + _CHUNK_SIZE])
+            for start in range(0, len(positions), _CHUNK_SIZE)
         )
+        return head, labels, chunks
 
     def _labels(self) -> list[Any]:
-        return self._look(self._latest).labels if self._store.exists() else []
+        return self._read_tables(self._latest_fit).labels if self._store.exists() else []
 
-    def _ready(self) -> tuple[Body, Head, list[Any]]:
-        is_unmade = self.folder is None and not self._store.exists()
-        if is_unmade or (fitted := self._look(self._latest)).head is None:
+    def _require_model(self) -> tuple[Body, Head, list[Any]]:
+        """Returns the body, the head and its labels, or raises an error if there is no class."""
+        is_unused = self.folder is None and not self._store.exists()
+        fitted = None if is_unused else self._read_tables(self._latest_fit)
+        if fitted is None or fitted.head is None:
             raise UserError("The classifier has no classes. Give it examples with `learn`.")
         return self._body_of(self._store.manifest()), fitted.head, fitted.labels
 
-    def _latest(self, tables: Tables) -> _Fitted:
-        fitted, version = self._opened.fitted, tables.get("version")
+    def _latest_fit(self, tables: Tables) -> _Fitted:
+        """Returns the head and its labels, which are read again only if the database changed."""
+        fitted = self._opened.fitted
+        version = tables.get("version")
         if fitted is None or fitted.version != version:
             fitted = _Fitted(version, tables.head(), tables.get("labels"), tables.declared())
             self._opened.fitted = fitted
         return fitted
 
     def _body_of(self, manifest: Manifest) -> Body:
-        is_named = isinstance(self.model, str | os.PathLike)
+        """Returns the folder's body, after checking that `model` does not ask for another."""
+        if isinstance(self.model, str | os.PathLike):
+            is_compatible = os.fspath(self.model) == manifest["model"]
+        else:  # `Body` compares the user's own backbone with the stored one when it is used.
+            is_compatible = self.model is None or "own" in manifest
         require(
-            os.fspath(self.model) == manifest["model"]
-            if is_named
-            else self.model is None or "own" in manifest,
-            f"{self.folder} has the model {manifest['model']}. Another needs a new folder, and the "
-            "examples again.",
+            is_compatible,
+            f"{self.folder} has the model {manifest['model']}. To use another, learn the examples "
+            "again in a new folder.",
         )
         opened = self._opened
         if opened.body is None or opened.body.folder.name != manifest["body"]:
@@ -292,25 +381,29 @@ class Classifier(Estimator):
     def _database(self, manifest: Manifest) -> Database:
         return Database.of(self._store.part(manifest["database"]))
 
-    def _look(self, function: Callable[[Tables], _T]) -> _T:
-        def look(manifest: Manifest) -> _T:
+    def _read_tables(self, function: Callable[[Tables], _T]) -> _T:
+        """Calls `function` in a transaction on the latest state, without the writer's lock."""
+
+        def read(manifest: Manifest) -> _T:
             with self._database(manifest).transaction() as tables:
                 return function(tables)
 
-        return self._store.read(look)
+        return self._store.read(read)
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[Tables]:
+    def _write_and_refit(self) -> Iterator[Tables]:
+        """Yields the tables under the lock, and then refits the head in the same transaction."""
         with self._store.writing(), self._database(self._store.manifest()).transaction() as tables:
             yield tables
             learning.refit(tables)
 
 
-def _warn_of(learnt: Learnt) -> None:
-    for new, other in learnt.alike[:_MOST_NAMED]:
-        line = "The new class %r is hard to tell from %r. If they are one, rename merges them."
+def _log_warnings(learnt: Learnt) -> None:
+    for new, other in learnt.alike[:_MAX_WARNINGS]:
+        line = "The new class %r is hard to tell from %r. To merge them, use rename."
         logger.warning(line, new, other)
-    if (more := len(learnt.alike) - _MOST_NAMED) > 0:
+    more = len(learnt.alike) - _MAX_WARNINGS
+    if more > 0:
         logger.warning("More such pairs, which --json lists under alike: %s.", f"{more:,}")
     if learnt.ambiguous:
         line = "Inputs that come with several labels, each of which counts: %s."
@@ -324,12 +417,14 @@ def _warn_of(learnt: Learnt) -> None:
         logger.warning(line, old, new, how)
 
 
-def _names_an_image(text: str) -> bool:
+def _is_image_name(text: str) -> bool:
     return text.lower().endswith((".jpg", ".jpeg", ".png", ".webp"))
 
 
-def _known(classes: Mapping[str, Class], label: Any) -> str:
-    near = difflib.get_close_matches(key := key_of(label), classes, 1)
-    hint = f" Did you mean {classes[near[0]].label!r}?" if near else ""
+def _key_of_existing(classes: Mapping[str, Class], label: Any) -> str:
+    """Returns the key of a label's class, or raises an error that suggests the closest label."""
+    key = key_of(label)
+    closest = difflib.get_close_matches(key, classes, 1)
+    hint = f" Did you mean {classes[closest[0]].label!r}?" if closest else ""
     require(key in classes, f"There is no class {label!r}, so nothing was changed.{hint}")
     return key

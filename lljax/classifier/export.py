@@ -1,4 +1,4 @@
-"""Writing a folder that predicts without JAX or lljax."""
+"""Exports a classifier to a folder that predicts without JAX or lljax."""
 
 import json
 import os
@@ -17,12 +17,15 @@ from lljax.store import files
 
 
 def export(body: Body, fitted: head.Head, labels: list[Any], out: str | os.PathLike[str]) -> None:
-    about, target = body.manifest, Path(out).expanduser().resolve()
+    """Writes the model, the head and the scripts that run them into the new folder `out`."""
+    about = body.manifest
+    target = Path(out).expanduser().resolve()
     require("own" not in about, f"{about['model']} is your own JAX code, so it cannot be exported.")
     about = {key: about[key] for key in about.keys() & {"reads", "model", "shape", "prompt"}}
     scripts = {"predict.py": exported, "head.py": head}
     if about["reads"] == "images":
-        about, scripts["pixels.py"] = about | _normalisation(body.folder), pixels
+        about |= _normalisation(body.folder)
+        scripts["pixels.py"] = pixels
     try:
         require(
             not target.exists() or (target.is_dir() and not any(target.iterdir())),
@@ -39,6 +42,7 @@ def export(body: Body, fitted: head.Head, labels: list[Any], out: str | os.PathL
 
 
 def _normalisation(folder: Path) -> dict[str, Any]:
+    """Returns the mean and the standard deviation by which an image model normalises pixels."""
     from lljax.models import bodies, load_backbone
 
     require(
@@ -47,6 +51,5 @@ def _normalisation(folder: Path) -> dict[str, Any]:
     )
     config = load_backbone(str(folder)).body.config
     is_vit = hasattr(config, "mean")
-    return dict(
-        zip(("mean", "std"), (config.mean, config.std) if is_vit else bodies.IMAGENET, strict=True)
-    )
+    mean, std = (config.mean, config.std) if is_vit else bodies.IMAGENET
+    return {"mean": mean, "std": std}

@@ -1,4 +1,4 @@
-"""Predicts as the lljax classifier that was exported to this folder, and without JAX.
+"""Gives the answers of the lljax classifier that was exported to this folder, without JAX.
 
     python predict.py "a text" ...         # or image files
     from predict import predict            # predict(["a text"], k=3)
@@ -19,11 +19,17 @@ import numpy as np
 
 HERE = Path(__file__).parent
 _FILLERS = "\u115f\u1160\u2800\u3164\uffa0"  # Letters and a symbol that are drawn as a space.
-_UNSEEN = ("Cc", "Cf", "Mn", "Zl", "Zp", "Zs")  # Controls, formatting, lone marks and spaces.
+_INVISIBLE = ("Cc", "Cf", "Mn", "Zl", "Zp", "Zs")  # Controls, formatting, lone marks and spaces.
 
 
 def predict(inputs: Sequence[Any], k: int = 3) -> list[dict[str, Any]]:
-    """For each text, image file or vector: `label`, `probability`, `in_scope` and the `top` k."""
+    """Classifies a list of texts, image files or vectors.
+
+    Returns:
+        A dict for each input, with the best `label`, its `probability`, the probability `in_scope`
+        of having any of the classes, and the `top` k labels. `label` is None where `in_scope` is
+        below 0.5.
+    """
     if isinstance(inputs, str | Path):
         raise TypeError("Give a list of inputs, even of one.")
     if not len(inputs):
@@ -43,14 +49,18 @@ def predict(inputs: Sequence[Any], k: int = 3) -> list[dict[str, Any]]:
 
 
 def is_blank(text: str) -> bool:
-    """Whether a text has nothing but spaces and invisible characters."""
-    return all(each in _FILLERS or unicodedata.category(each) in _UNSEEN for each in text)
+    """Returns whether a text has nothing but spaces and invisible characters."""
+    return all(each in _FILLERS or unicodedata.category(each) in _INVISIBLE for each in text)
 
 
 @functools.cache
 def _load() -> tuple[dict[str, Any], Any, Any]:
-    about, model = json.loads((HERE / "about.json").read_bytes()), None
-    head = runpy.run_path(str(HERE / "head.py"))["Head"](**np.load(HERE / "head.npz"))
+    """Returns the content of about.json, the head, and the model, which is None for vectors."""
+    about = json.loads((HERE / "about.json").read_bytes())
+    # The neighbouring scripts are loaded by path, since this folder need not be on sys.path.
+    head_class = runpy.run_path(str(HERE / "head.py"))["Head"]
+    head = head_class(**np.load(HERE / "head.npz"))
+    model = None
     if about["reads"] == "text":
         from sentence_transformers import SentenceTransformer
 
@@ -66,7 +76,8 @@ def _load() -> tuple[dict[str, Any], Any, Any]:
 def _image_features(file: Any, model: Any, about: dict[str, Any]) -> np.ndarray:
     import torch
 
-    pixels = runpy.run_path(str(HERE / "pixels.py"))["read"](file, about["shape"][0])
+    read_image = runpy.run_path(str(HERE / "pixels.py"))["read"]
+    pixels = read_image(file, about["shape"][0])
     normalised = (pixels / 255 - np.array(about["mean"])) / np.array(about["std"])
     batch = torch.tensor(normalised, dtype=torch.float32).permute(2, 0, 1)[None]
     if model.config.model_type == "resnet":

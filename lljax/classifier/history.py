@@ -1,7 +1,7 @@
-"""What was corrected or renamed, so that old examples that come again do not undo it.
+"""A record of corrections and renames, so that learning old examples again does not undo them.
 
-Labels are kept as digests, so a class that is forgotten or renamed leaves no name behind. The
-history decides which labels a `learn` stores, and has no part in fitting the head.
+Former labels are stored as digests, so a class that is forgotten or renamed leaves no name behind.
+The history only decides which labels `learn` stores. It has no part in fitting the head.
 """
 
 import hashlib
@@ -19,37 +19,42 @@ _TABLES = (
 
 
 class History:
-    """The history within a writer's transaction. Classes go by their keys, and inputs by hashes."""
+    """The history, as a writer's transaction sees it.
+
+    A class is identified by its key (see `key_of`), and an input by its hash.
+    """
 
     def __init__(self, tables: Transaction):
         self._run = tables.run
         for table in _TABLES:
             self._run(f"CREATE TABLE IF NOT EXISTS {table} WITHOUT ROWID")
 
-    def had(self, hash_: bytes, key: str) -> bool:
-        """Whether the input was once moved out of this class."""
+    def was_corrected_from(self, hash_: bytes, key: str) -> bool:
+        """Returns whether the input was once moved out of this class."""
         query = "SELECT 1 FROM former_labels WHERE hash = ? AND class = ?"
         return bool(self._run(query, [hash_, _digest(key)]).fetchone())
 
     def renamed_to(self, key: str) -> str | None:
-        """The class that took over from one that is gone, if any did."""
+        """Returns the key of the class that `key` was renamed to or merged into, or None."""
         found = self._run("SELECT new FROM renames WHERE old = ?", [_digest(key)]).fetchone()
-        return found and found[0]
+        return found[0] if found else None
 
     def has_batch(self, batch: Mapping[bytes, Iterable[str]]) -> bool:
-        """Whether these very inputs, with these labels, have been learnt before."""
+        """Returns whether exactly these inputs, with these labels, were once learnt together."""
         query = "SELECT 1 FROM batches WHERE digest = ?"
         return bool(self._run(query, [_batch_digest(batch)]).fetchone())
 
     def add_batch(self, batch: Mapping[bytes, Iterable[str]]) -> None:
+        """Records that these inputs were learnt together, with these labels."""
         self._run("INSERT OR IGNORE INTO batches VALUES (?)", [_batch_digest(batch)])
 
-    def add_correction(self, hash_: bytes, lost: Iterable[str]) -> None:
-        for key in lost:
+    def add_correction(self, hash_: bytes, former_keys: Iterable[str]) -> None:
+        """Records that an input was moved out of the classes `former_keys`."""
+        for key in former_keys:
             self._run("INSERT OR IGNORE INTO former_labels VALUES (?, ?)", [hash_, _digest(key)])
 
     def add_class(self, key: str) -> None:
-        """Frees a label that was renamed, because it now names a class again."""
+        """Drops the rename of a label, because the label now names a class again."""
         self._run("DELETE FROM renames WHERE old = ?", [_digest(key)])
 
     def add_rename(self, old: str, new: str) -> None:
@@ -57,17 +62,21 @@ class History:
         if old == new:
             return
         insert = "INSERT OR IGNORE INTO former_labels SELECT hash, ? FROM"
+        # An input that was corrected away from the old label is also kept out of the new one.
         self._run(f"{insert} former_labels WHERE class = ?", [_digest(new), _digest(old)])
+        # The class's own examples count as corrected away from the old label.
         self._run(f"{insert} examples WHERE class = ?", [_digest(old), old])
+        # Earlier renames to the old label now lead to the new one.
         self._run("UPDATE renames SET new = ? WHERE new = ?", [new, old])
         self._run("REPLACE INTO renames VALUES (?, ?)", [_digest(old), new])
         self.add_class(new)
 
     def forget(self) -> None:
-        """Deletes all that refers to an example or a class that is gone."""
+        """Deletes every record that refers to an example or a class that is gone."""
         self._run("DELETE FROM former_labels WHERE hash NOT IN (SELECT hash FROM examples)")
         self._run("DELETE FROM renames WHERE new NOT IN (SELECT class FROM examples)")
-        self._run("DELETE FROM batches")  # A small batch's digest would confirm a guess at it.
+        # The digest of a small batch would let someone confirm a guess at a forgotten example.
+        self._run("DELETE FROM batches")
 
 
 def _digest(text: str) -> bytes:

@@ -1,4 +1,4 @@
-"""What a classifier is given: texts, images or vectors, from files or from Python."""
+"""Reads and checks a classifier's inputs (texts, images or vectors) and their labels."""
 
 import hashlib
 import os
@@ -18,21 +18,29 @@ from lljax.data.tasks import images, labelled
 from lljax.data.tasks.task import as_inputs, class_names, kind_of
 from lljax.errors import UserError, require, warn_of_skipped
 
-SIDE = 224
-MOST_CHARACTERS, MOST_LABEL_CHARACTERS, MOST_WIDTH = 1_000_000, 1000, 4096
+IMAGE_SIZE = 224  # Images are resized to this many pixels a side.
+MAX_CHARACTERS = 1_000_000
+MAX_LABEL_CHARACTERS = 1000
+MAX_WIDTH = 4096
 IMAGE_FORMS = "Give images in a folder for each class, or in Python as pathlib.Path or arrays."
-_LARGEST = 1e14  # Past it, the head's sums of squares overflow.
+_MAX_MAGNITUDE = 1e14  # With larger numbers, the head's sums of squares overflow.
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`items` of one `kind`. Image files are read only when they are needed."""
+    """A batch of checked inputs. Image files are read only when they are needed.
+
+    Attributes:
+        kind: "text", "images" or "vectors".
+        items: The texts, the images or their paths, or the vectors.
+    """
 
     kind: str
     items: Sequence[Any]
 
     @classmethod
     def of(cls, given: Any) -> "Inputs":
+        """Checks a list, an array or a data frame of inputs, and finds out their kind."""
         require(not hasattr(given, "toarray"), "The input is sparse. Give texts, or dense vectors.")
         require(
             (hasattr(given, "__iter__") or hasattr(given, "__array__"))
@@ -56,22 +64,32 @@ class Inputs:
             _check_numbers(items)
         items = as_inputs(items, "The input")
         if kind_of(items) == "vectors":
-            require(items.shape[1] <= MOST_WIDTH, f"A vector has at most {MOST_WIDTH} numbers.")
-            require(np.abs(items).max() <= _LARGEST, f"Scale the vectors to below {_LARGEST:g}.")
+            require(items.shape[1] <= MAX_WIDTH, f"A vector has at most {MAX_WIDTH} numbers.")
+            require(
+                np.abs(items).max() <= _MAX_MAGNITUDE,
+                f"Scale the vectors to below {_MAX_MAGNITUDE:g}.",
+            )
             return cls("vectors", items)
         require(items.ndim == 1, "A classifier reads single texts. Join each pair into one.")
-        require(max(map(len, items)) <= MOST_CHARACTERS, "A text has over 1,000,000 characters.")
-        if blank := [place for place, text in enumerate(items) if is_blank(text)]:
+        require(max(map(len, items)) <= MAX_CHARACTERS, "A text has over 1,000,000 characters.")
+        blank = [position for position, text in enumerate(items) if is_blank(text)]
+        if blank:
             which = "The text" if len(items) == 1 else f"The text at index {blank[0]}"
             raise UserError(f"{which} is blank. Give it some words, or leave it out.")
-        return cls("text", [_plain(text) for text in items])
+        return cls("text", [_normalise(text) for text in items])
 
-    def read(self, places: Sequence[int]) -> Any:
-        own = [self.items[place] for place in places]
-        return own if self.kind == "text" else np.stack([*map(_READERS[self.kind], own)])
+    def read(self, positions: Sequence[int]) -> Any:
+        """Returns the items at `positions`, as a list of texts or an array of pixels or vectors."""
+        items = [self.items[position] for position in positions]
+        if self.kind == "text":
+            return items
+        if self.kind == "images":
+            return np.stack([_pixels(image) for image in items])
+        return np.stack(items)
 
-    def hash(self, place: int) -> bytes:
-        (item,) = self.read([place])
+    def hash(self, position: int) -> bytes:
+        """Returns the 128-bit hash of an input's content, by which the classifier knows it."""
+        (item,) = self.read([position])
         content = item.encode() if self.kind == "text" else item.tobytes()
         return hashlib.sha256(content).digest()[:16]
 
@@ -79,36 +97,40 @@ class Inputs:
 def with_labels(
     examples: Any, labels: Any, text_column: str, label_column: str
 ) -> tuple[Inputs, list[Any]]:
-    """Those of a file or a folder, or those that are given."""
+    """Returns checked inputs and labels. If `labels` is None, `examples` is a path to read."""
     if labels is None:
         require(isinstance(examples, str | os.PathLike), "Give a label for each example.")
-        examples, labels = _read(Path(examples).expanduser(), text_column, label_column)
+        examples, labels = _read_labelled(Path(examples).expanduser(), text_column, label_column)
     inputs, labels = Inputs.of(examples), as_labels(labels)
     require(len(labels) == len(inputs.items), "Give one label for each example.")
     return inputs, labels
 
 
 def as_labels(labels: Any) -> list[Any]:
-    """Numbers stay numbers, as scikit-learn expects."""
+    """Checks labels and normalises their text. Numbers stay numbers, as scikit-learn expects."""
     labels = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
     is_list = hasattr(labels, "__len__") and not isinstance(labels, str | set | frozenset | Mapping)
     require(is_list, "Give a list of labels.")
     given = labels if isinstance(labels, list | tuple) else np.asarray(labels).tolist()
-    names = [*map(_plain, class_names(given, "The input"))]
+    names = [*map(_normalise, class_names(given, "The input"))]
     require(not any(map(is_blank, names)), "A label is blank. Fix it, or drop the example.")
     require(
         not any(isinstance(label, set | frozenset | Mapping) for label in given),
         "Give one number or string as each label, and not a set or a dict.",
     )
     require(
-        max(map(len, names), default=0) <= MOST_LABEL_CHARACTERS,
-        f"A label has over {MOST_LABEL_CHARACTERS:,} characters. Is that the right column?",
+        max(map(len, names), default=0) <= MAX_LABEL_CHARACTERS,
+        f"A label has over {MAX_LABEL_CHARACTERS:,} characters. Is that the right column?",
     )
-    own = (each.item() if isinstance(each, np.generic) else each for each in given)
-    return [a if isinstance(a, int | float) else b for a, b in zip(own, names, strict=True)]
+    values = [label.item() if isinstance(label, np.generic) else label for label in given]
+    return [
+        value if isinstance(value, int | float) else name
+        for value, name in zip(values, names, strict=True)
+    ]
 
 
-def _read(path: Path, text_column: str, label_column: str) -> tuple[Any, list[str]]:
+def _read_labelled(path: Path, text_column: str, label_column: str) -> tuple[Any, list[str]]:
+    """Returns the examples and the labels of a table, or of a folder of images."""
     require(path.exists(), f"{path} does not exist.")
     skipped = Counter[str]()
     if path.is_dir():
@@ -126,7 +148,7 @@ def _read(path: Path, text_column: str, label_column: str) -> tuple[Any, list[st
 
 
 def _check_numbers(items: Any) -> None:
-    """Names what is wrong with rows of numbers, in the words that scikit-learn's users know."""
+    """Checks rows of numbers, with the error messages that scikit-learn's users know."""
     try:
         array = np.asarray(items)
     except ValueError:
@@ -144,17 +166,15 @@ def _check_numbers(items: Any) -> None:
         require(np.isfinite(array).all(), "The input has numbers that are not finite: NaN or inf.")
 
 
-def _plain(text: str) -> str:
+def _normalise(text: str) -> str:
+    """Collapses white space, composes accents, and replaces what UTF-8 cannot encode."""
     return unicodedata.normalize("NFC", " ".join(text.split())).encode(errors="replace").decode()
 
 
 def _pixels(image: Any) -> np.ndarray:
     if isinstance(image, os.PathLike):
-        return images.read_image(Path(image), SIDE)
+        return images.read_image(Path(image), IMAGE_SIZE)
     if not isinstance(image, Image.Image):
         (array,) = as_inputs([image], "An image")
         image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
-    return images.read_image(image, SIDE)
-
-
-_READERS: dict[str, Any] = {"images": _pixels, "vectors": np.asarray}
+    return images.read_image(image, IMAGE_SIZE)

@@ -1,4 +1,4 @@
-"""Taking in examples, and fitting the head to all that are held."""
+"""Stores new examples, and fits the head to all the stored ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,35 +9,43 @@ import numpy as np
 from lljax.classifier.body import Body
 from lljax.classifier.history import History
 from lljax.classifier.inputs import Inputs
-from lljax.classifier.labels import key_of, look_alikes, refuse_lists
+from lljax.classifier.labels import key_of, refuse_lists, similar_labels
 from lljax.classifier.store import Class, Database, Tables
 from lljax.errors import require
 from lljax.heads import Head, fit_head
-from lljax.heads.logistic import MOST_CLASSES, most_per_class
+from lljax.heads.logistic import MAX_CLASSES, most_per_class
 
 _Batch = dict[bytes, dict[str, Any]]  # For each input's hash, its labels by their keys.
 
-_NEIGHBOURS, _COMPARED = 3, 200
-_CONFUSED = 0.3  # Guessing gets half of two classes' examples wrong.
-_FEWEST_FOR_SPREAD = 3
-# Times as far from a class as its own examples are. On CLINC150, one or two examples are this near
-# in nine cases of ten if they are of that class, and in about one of ten if they are of a new one.
-_AS_NEAR = 1.25
+_NEIGHBOURS = 3  # A new class is compared with this many of the nearest classes.
+_MAX_COMPARED = 200  # The comparison takes at most this many examples of each class.
+# Two classes are alike if a nearest-mean classifier has this error rate. Guessing has 0.5.
+_CONFUSION_RATE = 0.3
+_MIN_FOR_VARIANCE = 3  # Fewer examples do not show how far a class spreads.
+# One or two examples look like a class if their squared distance to it is less than this many times
+# that of its own examples. On CLINC150, that holds in nine cases of ten if they are of that class,
+# and in about one of ten if they are of a new one.
+_SAME_CLASS_RATIO = 1.25
 
 
 @dataclass(frozen=True)
 class Learnt:
-    """What `Classifier.learn` did.
+    """A summary of what `Classifier.learn` did.
 
     Attributes:
-        added: How many inputs were new.
-        relabelled: How many were known under another label, and now have the one given.
-        known: How many rows repeated what was known, or another row.
-        ambiguous: How many inputs came with several labels at once. Each of those counts.
-        new_classes: Their labels.
-        alike: Pairs of a new class and another whose label or examples are much like its own.
-        kept: How many rows had a label that was corrected since. The corrections stand.
-        renamed: Pairs of a label that was renamed or merged, and the class that took its rows.
+        added: The number of inputs that were new.
+        relabelled: The number of inputs that were known under another label, and now have the one
+            given.
+        known: The number of rows that repeated a known example or another row.
+        ambiguous: The number of inputs that came with several labels at once. Such an input is an
+            example of each of those classes.
+        new_classes: The labels of the classes that were new.
+        alike: Pairs of labels, each of a new class and of another class whose label or examples are
+            very similar.
+        kept: The number of rows that were ignored, because their input has since been corrected to
+            another label.
+        renamed: Pairs of a given label that had been renamed or merged, and the label of the class
+            that got its rows.
     """
 
     added: int
@@ -53,48 +61,66 @@ class Learnt:
 def learn(
     database: Database, body: Body, inputs: Inputs, labels: Sequence[Any], overwrite: bool
 ) -> Learnt:
-    """Stores the examples and fits the head, in one transaction after the model has worked."""
+    """Stores examples and refits the head, as `Classifier.learn` describes.
+
+    The caller holds the writer's lock. So nothing changes between the first transaction, which
+    decides what to store, and the second, which stores it. The slow model runs between the two.
+    """
     body.check(inputs)
     given: _Batch = {}
-    places: dict[bytes, int] = {}
-    for place, label in enumerate(labels):
-        places[hash_ := inputs.hash(place)] = place
+    positions: dict[bytes, int] = {}
+    for position, label in enumerate(labels):
+        hash_ = inputs.hash(position)
+        positions[hash_] = position
         given.setdefault(hash_, {}).setdefault(key_of(label), label)
-    with database.transaction() as tables:
-        before, history = tables.classes(), History(tables)
-        held = {hash_: tables.classes_of(hash_) for hash_ in given}
-        wanted, renamed, kept = given, list[tuple[Any, Any]](), 0
-        if not overwrite:
-            wanted, renamed = _follow_renames(given, before, history)
-            # A batch of nothing but changes is no old file: its author means every row.
-            all_change = all(held[h] and own.keys() != held[h] for h, own in wanted.items())
-            if not all_change or history.has_batch(given):
-                wanted, kept = _keep_corrections(wanted, held, history)
-    changed = {hash_: own for hash_, own in wanted.items() if own.keys() != held[hash_]}
-    _check_new_labels(changed, before)
-    new = [hash_ for hash_ in changed if not held[hash_]]
-    features = body.features(inputs, [places[hash_] for hash_ in new], True) if new else ()
 
-    classes, alike = before, []
+    wanted = given
+    renamed: list[tuple[Any, Any]] = []
+    kept = 0
+    with database.transaction() as tables:
+        old_classes = tables.classes()
+        history = History(tables)
+        stored = {hash_: tables.classes_of(hash_) for hash_ in given}
+        if not overwrite:
+            wanted, renamed = _follow_renames(given, old_classes, history)
+            # A new batch in which every row relabels a known input is a deliberate correction. Any
+            # other batch may be an old file, which must not undo corrections.
+            relabels_all = all(stored[h] and wanted[h].keys() != stored[h] for h in wanted)
+            if not relabels_all or history.has_batch(given):
+                wanted, kept = _keep_corrections(wanted, stored, history)
+    changed = {hash_: keyed for hash_, keyed in wanted.items() if keyed.keys() != stored[hash_]}
+    _check_new_labels(changed, old_classes)
+
+    new = [hash_ for hash_ in changed if not stored[hash_]]
+    vectors = {}
+    if new:
+        features = body.features(inputs, [positions[hash_] for hash_ in new], batch_invariant=True)
+        vectors = dict(zip(new, features, strict=True))
+
+    new_classes = []
+    alike = []
     if changed:
         with database.transaction() as tables:
-            vectors, history = dict(zip(new, features, strict=True)), History(tables)
-            for hash_, own in changed.items():
-                vector = tables.vector(hash_) if held[hash_] else vectors[hash_].tobytes()
-                tables.put(hash_, own, vector)
-                history.add_correction(hash_, held[hash_] - own.keys())
-            if new or len(given) > 1:  # One example can be corrected back and forth.
+            history = History(tables)
+            for hash_, keyed in changed.items():
+                vector = tables.vector(hash_) if stored[hash_] else vectors[hash_].tobytes()
+                tables.put(hash_, keyed, vector)
+                history.add_correction(hash_, stored[hash_] - keyed.keys())
+            # The correction of one example is not recorded, so that it can be made again later.
+            if new or len(given) > 1:
                 history.add_batch(given)
             classes, head = refit(tables)
-            for key in (new_keys := [key for key in classes if key not in before]):
+            new_keys = [key for key in classes if key not in old_classes]
+            for key in new_keys:
                 history.add_class(key)
-            alike = _alike(tables, classes, head, new_keys) if head else []
+            new_classes = [classes[key].label for key in new_keys]
+            alike = _similar_classes(tables, classes, head, new_keys) if head else []
     return Learnt(
         added=len(new),
         relabelled=len(changed) - len(new),
         known=len(labels) - sum(map(len, changed.values())) - kept,
-        ambiguous=sum(len(own) > 1 for own in wanted.values()),
-        new_classes=[each.label for key, each in classes.items() if key not in before],
+        ambiguous=sum(len(keyed) > 1 for keyed in wanted.values()),
+        new_classes=new_classes,
         alike=alike,
         kept=kept,
         renamed=renamed,
@@ -104,85 +130,115 @@ def learn(
 def _follow_renames(
     batch: _Batch, classes: Mapping[str, Class], history: History
 ) -> tuple[_Batch, list[tuple[Any, Any]]]:
-    """The batch with each renamed label replaced, and the pairs of old and new label."""
-    labels = {key: label for own in batch.values() for key, label in own.items()}
+    """Replaces each label that was renamed or merged by the label of the class that took over.
+
+    Returns:
+        The new batch, and the pairs of an old and a new label.
+    """
+    labels = {key: label for keyed in batch.values() for key, label in keyed.items()}
     found = {old: history.renamed_to(old) for old in labels if old not in classes}
     moves = {old: (new, classes[new].label) for old, new in found.items() if new and new in classes}
     moved = {
-        hash_: dict(moves.get(key, (key, label)) for key, label in own.items())
-        for hash_, own in batch.items()
+        hash_: dict(moves.get(key, (key, label)) for key, label in keyed.items())
+        for hash_, keyed in batch.items()
     }
     return moved, [(labels[old], label) for old, (_, label) in moves.items()]
 
 
 def _keep_corrections(
-    batch: _Batch, held: Mapping[bytes, set[str]], history: History
+    batch: _Batch, stored: Mapping[bytes, set[str]], history: History
 ) -> tuple[_Batch, int]:
-    """The batch without the labels that its inputs were corrected from, and how many those were."""
-    rest, dropped = {}, 0
-    for hash_, own in batch.items():
-        stale = {key for key in own.keys() - held[hash_] if history.had(hash_, key)}
+    """Drops the labels that would undo a correction.
+
+    Returns:
+        The rest of the batch, and the number of labels that were dropped.
+    """
+    rest = {}
+    dropped = 0
+    for hash_, keyed in batch.items():
+        stale = {
+            key for key in keyed.keys() - stored[hash_] if history.was_corrected_from(hash_, key)
+        }
         dropped += len(stale)
-        others = {key: label for key, label in own.items() if key not in stale}
-        if not stale or others.keys() - held[hash_]:
+        others = {key: label for key, label in keyed.items() if key not in stale}
+        # An input with a stale label is left as it is, unless the batch also gives it a new one.
+        if not stale or others.keys() - stored[hash_]:
             rest[hash_] = others
     return rest, dropped
 
 
 def _check_new_labels(batch: _Batch, classes: Mapping[str, Class]) -> None:
-    new = {key: label for own in batch.values() for key, label in own.items() if key not in classes}
+    new = {
+        key: label for keyed in batch.values() for key, label in keyed.items() if key not in classes
+    }
     require(
-        len(classes) + len(new) <= MOST_CLASSES,
-        f"A classifier has at most {MOST_CLASSES:,} classes, and this would give it "
+        len(classes) + len(new) <= MAX_CLASSES,
+        f"A classifier has at most {MAX_CLASSES:,} classes, and this would give it "
         f"{len(classes) + len(new):,}. Check the column of labels.",
     )
     refuse_lists(new, {*classes, *new})
 
 
 def refit(tables: Tables) -> tuple[dict[str, Class], Head | None]:
-    classes, head = tables.classes(), None
+    """Fits the head to the stored examples, and stores it.
+
+    Returns:
+        The classes by their keys, and the head, which is None if there are no classes.
+    """
+    classes = tables.classes()
+    head = None
     if classes:
-        most = most_per_class(np.array([each.examples for each in classes.values()]))
-        own = [tables.vectors(key, most) for key in classes]
-        head = fit_head(np.concatenate(own), np.repeat(range(len(own)), [*map(len, own)]))
+        cap = most_per_class(np.array([each.examples for each in classes.values()]))
+        by_class = [tables.vectors(key, cap) for key in classes]
+        class_numbers = np.repeat(range(len(by_class)), [len(vectors) for vectors in by_class])
+        head = fit_head(np.concatenate(by_class), class_numbers)
     tables.set_head(head, [each.label for each in classes.values()])
     return classes, head
 
 
-def _alike(
+def _similar_classes(
     tables: Tables, classes: Mapping[str, Class], head: Head, new: list[str]
 ) -> list[tuple[Any, Any]]:
-    keys, pairs = list(classes), look_alikes(new, classes)
+    """Returns `Learnt.alike`, given the keys of the `new` classes."""
+    keys = list(classes)
+    pairs = similar_labels(new, classes)
     for key in new:
         number = keys.index(key)
+        vectors = tables.vectors(key, _MAX_COMPARED)
         distances = np.square(head.means - head.means[number]).sum(1)
-        for other in (keys[n] for n in distances.argsort()[: _NEIGHBOURS + 1] if n != number):
-            if _look_alike(*(tables.vectors(each, _COMPARED) for each in (key, other))):
+        nearest = [keys[n] for n in distances.argsort()[: _NEIGHBOURS + 1] if n != number]
+        for other in nearest:
+            if _could_be_one_class(vectors, tables.vectors(other, _MAX_COMPARED)):
                 pairs.append((key, other))
-    # Where both are new, the smaller class is more likely to be the mistake.
+    # Two new classes are found in both orders. The order with the smaller class first is kept,
+    # since that class is more likely to be the mistake.
     pairs.sort(key=lambda pair: classes[pair[0]].examples)
-    once: dict[frozenset[str], tuple[Any, Any]] = {}
+    unique: dict[frozenset[str], tuple[Any, Any]] = {}
     for key, other in pairs:
-        once.setdefault(frozenset((key, other)), (classes[key].label, classes[other].label))
-    return list(once.values())
+        unique.setdefault(frozenset((key, other)), (classes[key].label, classes[other].label))
+    return list(unique.values())
 
 
-def _look_alike(new: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two classes' vectors could be those of one class."""
-    if len(other) < _FEWEST_FOR_SPREAD:
+def _could_be_one_class(new: np.ndarray, other: np.ndarray) -> bool:
+    """Returns whether two classes' vectors are as close as those of one class would be."""
+    if len(other) < _MIN_FOR_VARIANCE:
         return False
-    if len(new) < _FEWEST_FOR_SPREAD:
-        return _to_mean(new, other).mean() < _AS_NEAR * _to_rest(other).mean()
-    # The share of each class's examples that are nearer to the other than to the rest of their own.
-    strays = [np.mean(_to_mean(a, b) < _to_rest(a)) for a, b in ((new, other), (other, new))]
-    return bool(np.mean(strays) >= _CONFUSED)
+    if len(new) < _MIN_FOR_VARIANCE:
+        usual_distance = _leave_one_out_distances(other).mean()
+        return _distances_to_mean(new, other).mean() < _SAME_CLASS_RATIO * usual_distance
+    # These are the leave-one-out error rates of a nearest-mean classifier on the two classes.
+    error_rates = [
+        np.mean(_distances_to_mean(new, other) < _leave_one_out_distances(new)),
+        np.mean(_distances_to_mean(other, new) < _leave_one_out_distances(other)),
+    ]
+    return bool(np.mean(error_rates) >= _CONFUSION_RATE)
 
 
-def _to_mean(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Squared distances to the mean of `others`, scaled to leave out that mean's own error."""
+def _distances_to_mean(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns the squared distances to the mean of `others`, corrected for that mean's error."""
     return np.square(vectors - others.mean(0)).sum(1) / (1 + 1 / len(others))
 
 
-def _to_rest(vectors: np.ndarray) -> np.ndarray:
-    """`_to_mean` of each vector and all the rest."""
+def _leave_one_out_distances(vectors: np.ndarray) -> np.ndarray:
+    """Returns what `_distances_to_mean` gives for each vector and the rest, in closed form."""
     return np.square(vectors - vectors.mean(0)).sum(1) * len(vectors) / (len(vectors) - 1)

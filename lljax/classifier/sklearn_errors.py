@@ -1,4 +1,4 @@
-"""User errors of the kinds that scikit-learn catches. Importing this imports scikit-learn."""
+"""The user errors that scikit-learn can catch. Importing this module imports scikit-learn."""
 
 from sklearn import exceptions
 

@@ -1,4 +1,4 @@
-"""A fitted head. It needs NumPy alone, since an exported classifier holds a copy of this file."""
+"""A fitted head. It imports only NumPy, since an exported classifier holds a copy of this file."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,21 @@ import numpy as np
 
 
 class Head(NamedTuple):
-    """Says which class a vector of features has, and whether it has any.
+    """A linear classifier over feature vectors, which also detects out-of-scope inputs.
+
+    An input is out of scope if it belongs to none of the classes. That is judged by its Mahalanobis
+    distance to the nearest class mean. `fit_head` makes a head.
 
     Attributes:
-        weights, bias: Of the calibrated logits: [width, classes] and [classes].
-        whitening: [width, width]. After it, a class spreads about as far in every direction.
-        means: [classes, width], whitened.
-        counts: Each class's examples.
-        limit: The `remoteness` at which an input is as likely to have a class as none, and the
-            step in it that changes those odds by a factor of e.
+        weights: The weights of the calibrated logits, of shape [width, classes].
+        bias: The bias of the calibrated logits, of shape [classes].
+        whitening: The inverse square root of the classes' shared covariance, of shape [width,
+            width]. It turns Mahalanobis distances into Euclidean ones.
+        means: The whitened mean of each class, of shape [classes, width].
+        counts: The number of examples of each class.
+        limit: The threshold and the scale of the out-of-scope test. At the threshold of
+            `remoteness`, an input is as likely to be in scope as not. Each further step of the
+            scale changes those odds by a factor of e.
     """
 
     weights: np.ndarray
@@ -25,33 +31,74 @@ class Head(NamedTuple):
     limit: np.ndarray
 
     def logits(self, features: np.ndarray) -> np.ndarray:
+        """Computes the calibrated logits of `features`, which has the shape [inputs, width].
+
+        Returns:
+            An array of shape [inputs, classes].
+        """
         return features @ self.weights + self.bias
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """[inputs, classes], given that each input has one of the classes."""
+        """Computes each class's probability, assuming that every input is in scope.
+
+        Returns:
+            An array of shape [inputs, classes], whose rows sum to 1.
+        """
         logits = self.logits(features).astype(float)
-        shares = np.exp(logits - logits.max(1, keepdims=True))
-        return shares / shares.sum(1, keepdims=True)
+        exponentials = np.exp(logits - logits.max(1, keepdims=True))
+        return exponentials / exponentials.sum(1, keepdims=True)
 
     def remoteness(self, features: np.ndarray) -> np.ndarray:
-        """The log of the squared Mahalanobis distance to the nearest class."""
-        centre = self.means.mean(0)  # Far from the origin, the squares would cancel to noise.
-        x, means = features @ self.whitening - centre, self.means - centre
-        squares = (x * x).sum(1)[:, None] - 2 * x @ means.T + (means**2).sum(1)
-        # The mean of few examples is itself off by this much.
-        return np.log((squares / (1 + 1 / self.counts)).min(1).clip(1e-6))
+        """Computes the log of the squared Mahalanobis distance to the nearest class.
+
+        Returns:
+            An array of shape [inputs].
+        """
+        # The distances are expanded as |x|² - 2 x·m + |m|². Far from the origin those terms would
+        # cancel and leave only rounding error, so everything is centred first.
+        centre = self.means.mean(0)
+        x = features @ self.whitening - centre
+        means = self.means - centre
+        squared_distances = (x * x).sum(1)[:, None] - 2 * x @ means.T + (means**2).sum(1)
+        # The mean of n examples has an error of its own, which inflates the expected squared
+        # distance by a factor of 1 + 1/n.
+        corrected = squared_distances / (1 + 1 / self.counts)
+        return np.log(corrected.min(1).clip(1e-6))
 
     def in_scope(self, features: np.ndarray) -> np.ndarray:
-        """The probability that each input has any of the classes."""
-        beyond = (self.remoteness(features) - self.limit[0]) / self.limit[1]
-        return 1 / (1 + np.exp(beyond.clip(max=50)))
+        """Computes the probability that each input belongs to any of the classes.
+
+        Returns:
+            An array of shape [inputs].
+        """
+        threshold, scale = self.limit
+        log_odds_against = (self.remoteness(features) - threshold) / scale
+        return 1 / (1 + np.exp(log_odds_against.clip(max=50)))
 
     def answers(self, features: np.ndarray, labels: list, k: int) -> list[dict]:
-        """Each input's `label`, its `probability`, `in_scope` and the `top` k."""
-        found, in_scope = [], self.in_scope(features).tolist()
-        for row, known in zip(self.probabilities(features), in_scope, strict=True):
+        """Classifies each input, and abstains on those that are probably out of scope.
+
+        Args:
+            features: An array of shape [inputs, width].
+            labels: The label of each class.
+            k: The number of labels to list for each input.
+
+        Returns:
+            A dict for each input, with the best `label`, its `probability`, the probability
+            `in_scope`, and the `top` k labels with their probabilities. `label` is None where
+            `in_scope` is below 0.5.
+        """
+        answers = []
+        rows = zip(self.probabilities(features), self.in_scope(features).tolist(), strict=True)
+        for row, in_scope in rows:
             best = np.argsort(-row, kind="stable")[:k]
-            top = [{"label": labels[n], "probability": float(row[n]) * known} for n in best]
-            none = {} if known >= 0.5 else {"label": None}
-            found.append(top[0] | none | {"in_scope": known, "top": top})
-        return found
+            top = [{"label": labels[n], "probability": float(row[n]) * in_scope} for n in best]
+            answers.append(
+                {
+                    "label": top[0]["label"] if in_scope >= 0.5 else None,
+                    "probability": top[0]["probability"],
+                    "in_scope": in_scope,
+                    "top": top,
+                }
+            )
+        return answers

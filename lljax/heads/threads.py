@@ -1,4 +1,4 @@
-"""The threads on which a head is fitted."""
+"""The thread pool on which a head is fitted."""
 
 import contextlib
 import importlib
@@ -8,18 +8,19 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 import threadpoolctl
 
-_LIMITING = threading.Lock()  # BLAS's limit is the process's, so fits take turns to set it.
+_BLAS_LIMIT_LOCK = threading.Lock()  # The limit holds for the whole process, so fits take turns.
 
 
 @contextlib.contextmanager
 def instead_of_blas() -> Iterator[Executor]:
-    """Holds BLAS to one thread, and yields a pool of as many threads as BLAS had.
+    """Limits BLAS to one thread, and yields a pool with as many threads as BLAS had.
 
     BLAS's threads spin while they wait for each other, which on a busy machine takes longer than
-    the work. The pool's threads sleep, and start only when they are given something to do.
+    the work does. The pool's threads sleep instead, and start only when they are given something to
+    do.
     """
     importlib.import_module("scipy.linalg")  # SciPy has its own BLAS, which must be loaded first.
-    with _LIMITING:
+    with _BLAS_LIMIT_LOCK:
         blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
         threads = max((each["num_threads"] for each in blas.info()), default=1)
         with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:

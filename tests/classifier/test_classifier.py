@@ -99,7 +99,7 @@ def test_the_folder_keeps_no_text_and_nothing_of_a_forgotten_class(tiny_encoder,
 
     classifier = Classifier(tmp_path, tiny_encoder)
     classifier.learn(["my secret", "rye"], ["private", "food"])
-    vector = classifier._look(lambda tables: tables.vectors("private", 1)).tobytes()
+    vector = classifier._read_tables(lambda tables: tables.vectors("private", 1)).tobytes()
     assert b"secret" not in stored() and vector in stored()
     classifier.forget("Private")
     assert b"private" not in stored() and vector not in stored()
@@ -140,7 +140,7 @@ def test_a_kill_before_the_head_is_stored_changes_nothing(start_python, tmp_path
         (lambda c: c.learn([[1, 2]], ["a", "b"]), "one label for each"),
         (lambda c: c.learn([[1, 2]], [None]), "empty, None or NaN"),
         (lambda c: c.learn(np.arange(4000).reshape(-1, 2), range(2000)), "at most 2,000 classes"),
-        (lambda c: Classifier(c.folder, object()).classify([[1, 2]]), "needs a new folder"),
+        (lambda c: Classifier(c.folder, object()).classify([[1, 2]]), "in a new folder"),
         (lambda c: c.learn("absent.csv"), "does not exist"),
         (lambda c: c.forget("left", "rihgt"), "Did you mean 'right'"),
         (lambda c: c.classify("tea"), "a list of inputs"),

@@ -109,7 +109,7 @@ def test_a_forgotten_class_can_be_learnt_again_and_leaves_no_history(corrected):
     corrected.forget("private")
     stored = b"".join(file.read_bytes() for file in corrected._store.folder.rglob("*.sqlite"))
     assert b"private" not in stored
-    assert corrected._look(lambda tables: tables.count("former_labels")) == 0
+    assert corrected._read_tables(lambda tables: tables.count("former_labels")) == 0
     corrected.learn(X[:24], FIRST)
     assert sizes(corrected) == {"a": 12, "b": 12}
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lljax import Classifier
 from lljax.heads import fit_head, logistic
-from lljax.heads.logistic import MOST_EXAMPLES, most_per_class
+from lljax.heads.logistic import MAX_EXAMPLES, most_per_class
 
 
 def gaussians(counts, seed, distance):
@@ -87,7 +87,7 @@ def test_a_large_fit_shares_its_work_and_no_bit_depends_on_the_threads(monkeypat
 
 def test_only_the_largest_classes_are_cut():
     counts = np.array([5, 9000, 50_000, 80_000])
-    assert MOST_EXAMPLES - 2 < counts.clip(max=most_per_class(counts)).sum() <= MOST_EXAMPLES
+    assert MAX_EXAMPLES - 2 < counts.clip(max=most_per_class(counts)).sum() <= MAX_EXAMPLES
     assert most_per_class(counts) > 9000 and most_per_class(np.array([3, 7])) == 7
 
 
