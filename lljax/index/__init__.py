@@ -1,4 +1,8 @@
-"""A live search index, which follows your files and learns from use. Importing it loads no JAX."""
+"""A live search index, which follows your files and learns from the queries that it missed.
+
+A lesson is a query together with the id of a document that answers it. Importing this package does
+not import JAX.
+"""
 
 from lljax.data import Document
 from lljax.data.documents.own_documents import read_documents

@@ -1,55 +1,62 @@
-"""The model of an index: a query encoder, and what makes a document's rows."""
+"""The interface of an index's model, which encodes queries and documents and compares them."""
 
 import abc
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lljax.index.database import Features, Tables, Taught
+from lljax.index.database import Features, StoredLesson, Tables
 from lljax.index.records import Record
 
+# A signal is one ranking feature, such as the cosine or BM25, with a value for each passage.
 Signals = dict[str, np.ndarray]
-Weights = dict[str, dict[str, float]]  # Of the signals, for "model" and for "hybrid".
+Weights = dict[str, dict[str, float]]  # The weight of each signal, under "model" and "hybrid".
 
 
 class Body(abc.ABC):
-    """A sentence encoder or a T5.
+    """An index's model, which is a sentence encoder or a T5.
+
+    A row is the stored vector that a query's vector is compared with. A sentence encoder gives one
+    for each passage, and a T5 one for each document.
 
     Attributes:
-        priors: The weights before any are fitted.
-        reads_lessons: Whether a document's rows are fitted to its lessons. If not, the lessons
-            have vectors of their own.
+        priors: The signals' weights before any are fitted.
+        reads_lessons: Whether a document's rows are fitted to its lessons. If not, the lessons have
+            vectors of their own.
     """
 
     priors: Weights
     reads_lessons: bool
 
     @abc.abstractmethod
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        """A vector for each."""
+    def encode_queries(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns a vector for each query."""
 
     @abc.abstractmethod
-    def read(self, records: Sequence[Record]) -> Iterator[Features]:
-        """The features of each."""
+    def encode_documents(self, records: Sequence[Record]) -> Iterator[Features]:
+        """Yields the features of each document, in the form in which they are stored."""
 
     @abc.abstractmethod
-    def rows(self, stored: bytes) -> np.ndarray:
-        """The `Features.rows` of several documents, from their bytes end to end."""
+    def decode_rows(self, stored: bytes) -> np.ndarray:
+        """Turns the concatenated `Features.rows` of several documents into an array of rows."""
 
     @abc.abstractmethod
-    def coarse(self, rows: np.ndarray, vector: np.ndarray, owners: np.ndarray) -> Signals:
-        """A query's signals for all passages, given the document of each."""
+    def coarse_signals(
+        self, rows: np.ndarray, vector: np.ndarray, passage_to_document: np.ndarray
+    ) -> Signals:
+        """Returns the cheap signals of a query's `vector`, for every passage in the index."""
 
-    def fine(self, caches: Callable[[], Iterator[bytes]], vector: np.ndarray) -> Signals:
-        """More signals for the candidates, given the `Features.cache` of each."""
+    def fine_signals(self, caches: Callable[[], Iterator[bytes]], vector: np.ndarray) -> Signals:
+        """Returns the costly signals of the candidates, whose `Features.cache` `caches` yields."""
         return {}
 
-    def with_vectors(self, lessons: Sequence[Taught]) -> Sequence[Taught]:
+    def with_vectors(self, lessons: Sequence[StoredLesson]) -> Sequence[StoredLesson]:
+        """Returns the lessons with their queries' vectors, if this body uses those."""
         return lessons
 
-    def settle(self, tables: Tables, new: Sequence[int]) -> None:  # noqa: B027
-        """Adjusts rows, once the documents with the keys `new` stand among the others."""
+    def refit_rows(self, tables: Tables, new: Sequence[int]) -> None:  # noqa: B027
+        """Adjusts the stored rows after the documents with the keys `new` have been stored."""
 
     def is_rare(self, word: str) -> bool:
-        """Whether a word is rare in the language at large."""
+        """Returns whether a word is rare in the language, whatever its count in this index."""
         return False

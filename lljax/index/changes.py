@@ -1,4 +1,7 @@
-"""A change with the body frozen. The model works first, and one short transaction follows."""
+"""Applies a change to an index whose body stays frozen.
+
+The slow model runs first, and one short transaction then stores everything.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -11,81 +14,89 @@ from lljax.data import Document
 from lljax.fingerprint import digest
 from lljax.index import weights
 from lljax.index.body import Body
-from lljax.index.database import Database, Features, Tables, Taught, Waiting
+from lljax.index.database import Database, Features, StoredLesson, Tables, WaitingLesson
 from lljax.index.records import Record
 from lljax.index.state import State
 
-_STAGED_TOGETHER = 256
+_STAGING_BATCH = 256  # The features of more documents than this are staged on the disk.
 
 
 @dataclass(frozen=True)
 class Change:
-    """What is done at once.
+    """Everything that one transaction changes in an index.
 
     Attributes:
-        put: Documents that come, or replace those with their ids.
-        gone: Ids that go.
-        moved: The old id of each renamed document, by its new one. It is not read again.
-        taught: Lessons that come.
-        untaught: Lessons that go.
-        touched: Documents whose files have another path or stamp, but the same content.
-        detached: Lessons that leave an id, since its text does.
-        attached: Lessons that come to an id with their text. One with a vector keeps it.
-        waiting: Lessons that start to wait for their text.
-        returned: Lessons that wait no longer.
-        state: New values in the database's state, by name.
+        put: The documents to store. Each replaces any document that has its id.
+        gone: The ids of the documents to delete.
+        moved: The old id of each renamed document, by its new id. Such a document keeps its
+            features.
+        taught: The lessons that the user adds.
+        untaught: The lessons that the user removes.
+        touched: The documents whose files have another path or stamp, but the same content.
+        detached: The lessons that leave an id, because the text that they were taught for does.
+        attached: The lessons that follow their text to an id. One that has a vector keeps it.
+        waiting: The lessons that start to wait for their text to come back.
+        returned: The lessons that stop waiting.
+        state: New values for the database's table `state`, by name.
     """
 
     put: Sequence[Record] = ()
     gone: Collection[str] = ()
     moved: Mapping[str, str] = field(default_factory=dict)
-    taught: Sequence[Taught] = ()
-    untaught: Sequence[Taught] = ()
+    taught: Sequence[StoredLesson] = ()
+    untaught: Sequence[StoredLesson] = ()
     touched: Sequence[Record] = ()
-    detached: Sequence[Taught] = ()
-    attached: Sequence[Taught] = ()
-    waiting: Sequence[Waiting] = ()
-    returned: Sequence[Waiting] = ()
+    detached: Sequence[StoredLesson] = ()
+    attached: Sequence[StoredLesson] = ()
+    waiting: Sequence[WaitingLesson] = ()
+    returned: Sequence[WaitingLesson] = ()
     state: Mapping[str, Any] = field(default_factory=dict)
 
 
-def lessons_of(records: Sequence[Record], time: float) -> list[Taught]:
-    return [Taught(r.document.id, query, time, b"") for r in records for query in r.queries]
+def lessons_of(records: Sequence[Record], time: float) -> list[StoredLesson]:
+    """Returns the training queries of `records` as lessons that were taught at `time`."""
+    return [StoredLesson(r.document.id, query, time, b"") for r in records for query in r.queries]
 
 
-def edit(state: State, change: Change, work: Path) -> None:
-    """Loads the model only for new text and new lessons. `work` lets a long reading resume."""
-    reads_lessons = state.manifest["body"] == "t5"
+def apply_change(state: State, change: Change, work: Path) -> None:
+    """Applies a change. The model is loaded only if there is new text or a new lesson.
+
+    Args:
+        state: The index, whose writer's lock the caller holds.
+        change: What to change.
+        work: A scratch folder, from which the encoding of many documents can resume.
+    """
+    reads_lessons = state.manifest["body"] == "t5"  # Asking `state.body` would load the model.
     with state.database.transaction() as tables:
         if reads_lessons:
-            change = _with_rereading(tables, change)
-        kept = dict(_unchanged(tables, change, reads_lessons))
-    new = [record for record in change.put if record.document.id not in kept]
-    read = _staged(state.body, new, work) if new else iter(())
-    taught = [*(each for each in change.attached if not each.vector), *change.taught]
-    if taught and not reads_lessons:
-        taught = [*state.body.with_vectors(taught)]
+            change = _with_current_lessons(tables, change)
+        reusable = dict(_reusable_features(tables, change, reads_lessons))
+    new = [record for record in change.put if record.document.id not in reusable]
+    encoded = _encode_all(state.body, new, work) if new else iter(())
+    new_lessons = [*(each for each in change.attached if not each.vector), *change.taught]
+    if new_lessons and not reads_lessons:
+        new_lessons = list(state.body.with_vectors(new_lessons))
 
     with state.database.transaction() as tables:
         tables.unteach([*change.untaught, *change.detached])
-        tables.teach([*(each for each in change.attached if each.vector), *taught])
-        store_notes(tables, change)
+        tables.teach([*(each for each in change.attached if each.vector), *new_lessons])
+        store_bookkeeping(tables, change)
         for id_ in change.gone:
             tables.delete(id_)
         for record in change.put:
-            if record.document.id in kept:
-                tables.put(record, kept[record.document.id])
-        keys = [tables.put(record, features) for record, features in zip(new, read, strict=True)]
+            if record.document.id in reusable:
+                tables.put(record, reusable[record.document.id])
+        keys = [tables.put(record, features) for record, features in zip(new, encoded, strict=True)]
         for record in change.touched:
             tables.touch(record)
         if keys:
-            state.body.settle(tables, keys)
-        if (taught or change.untaught) and not reads_lessons:
-            weights.refit_if_due(state, tables, len(taught) + len(change.untaught))
+            state.body.refit_rows(tables, keys)
+        if (new_lessons or change.untaught) and not reads_lessons:
+            weights.refit_if_due(state, tables, len(new_lessons) + len(change.untaught))
 
 
-def store_notes(tables: Tables, change: Change) -> None:
-    """Stores the part of a change that no search sees."""
+def store_bookkeeping(tables: Tables, change: Change) -> None:
+    """Stores the part of a change that no search sees: waiting lessons and named values."""
     tables.stop_waiting(change.returned)
     tables.start_waiting(change.waiting)
     tables.stop_waiting([*change.taught, *change.untaught])
@@ -93,60 +104,88 @@ def store_notes(tables: Tables, change: Change) -> None:
         tables.set(name, value)
 
 
-def _with_rereading(tables: Tables, change: Change) -> Change:
-    """With each document whose lessons change, and all the lessons of each."""
+def _with_current_lessons(tables: Tables, change: Change) -> Change:
+    """Prepares a change for a body whose rows depend on each document's lessons.
+
+    Every document whose lessons change is added to `put`, so that it is encoded again. Each record
+    in `put` gets the queries that it will have after the change.
+    """
     records = {record.document.id: record for record in change.put}
-    coming, going = [*change.attached, *change.taught], [*change.detached, *change.untaught]
-    touched = {each.id for each in (*coming, *going)} - {*records, *change.gone}
-    records |= {id_: tables.record(held) for id_, held in tables.named(sorted(touched)).items()}
+    added = [*change.attached, *change.taught]
+    removed = [*change.detached, *change.untaught]
+    affected = {lesson.id for lesson in (*added, *removed)} - {*records, *change.gone}
+    for id_, stored in tables.documents_by_id(sorted(affected)).items():
+        records[id_] = tables.record(stored)
+    # The inner dicts serve as ordered sets.
     queries = {id_: dict.fromkeys(each.query for each in tables.lessons(id_)) for id_ in records}
-    for each in going:
-        queries.get(each.id, {}).pop(each.query, None)
-    for each in coming:
-        queries.get(each.id, {})[each.query] = None
-    return replace(change, put=[replace(r, queries=(*queries[i],)) for i, r in records.items()])
+    for lesson in removed:
+        if lesson.id in queries:
+            queries[lesson.id].pop(lesson.query, None)
+    for lesson in added:
+        if lesson.id in queries:
+            queries[lesson.id][lesson.query] = None
+    put = [replace(record, queries=tuple(queries[id_])) for id_, record in records.items()]
+    return replace(change, put=put)
 
 
-def _unchanged(
+def _reusable_features(
     tables: Tables, change: Change, with_queries: bool
 ) -> Iterator[tuple[str, Features]]:
+    """Yields the id and the stored features of each document that need not be encoded again."""
     for record in change.put:
         id_ = record.document.id
-        for held in tables.named([change.moved.get(id_, id_)]).values():
-            if _mark(tables.record(held), with_queries) == _mark(record, with_queries):
-                yield id_, tables.features(held.key)
+        old_id = change.moved.get(id_, id_)
+        stored = tables.documents_by_id([old_id]).get(old_id)
+        if stored is None:
+            continue
+        old = tables.record(stored)
+        if _input_digest(old, with_queries) == _input_digest(record, with_queries):
+            yield id_, tables.features(stored.key)
 
 
-def _mark(record: Record, with_queries: bool) -> str:
-    """Tells apart whatever a body would read differently."""
-    document, queries = record.document, sorted(record.queries) if with_queries else None
-    return digest(
-        [document.title, document.text, document.layout and asdict(document.layout), queries]
-    )
+def _input_digest(record: Record, with_queries: bool) -> str:
+    """Returns a digest of everything in a record that its features depend on."""
+    document = record.document
+    layout = asdict(document.layout) if document.layout else None
+    queries = sorted(record.queries) if with_queries else None
+    return digest([document.title, document.text, layout, queries])
 
 
-def _staged(body: Body, records: Sequence[Record], work: Path) -> Iterator[Features]:
-    """Reads all before it returns. Of many documents, the features wait on the disk."""
-    if len(records) <= _STAGED_TOGETHER:
-        return iter(list(_with_progress(body.read(records), len(records), 0)))
+def _encode_all(body: Body, records: Sequence[Record], work: Path) -> Iterator[Features]:
+    """Encodes all the documents at once, and returns an iterator over their features.
+
+    The features of many documents are staged in a database in `work`, under the digests of their
+    inputs. That bounds the memory, and lets an interrupted call resume.
+    """
+    if len(records) <= _STAGING_BATCH:
+        return iter(list(_with_progress(body.encode_documents(records), len(records), 0)))
     work.mkdir(parents=True, exist_ok=True)
-    staging, marks = Database.of(work, create=True), [_mark(r, body.reads_lessons) for r in records]
+    staging = Database.of(work, create=True)
+    digests = [_input_digest(record, body.reads_lessons) for record in records]
     with staging.transaction() as tables:
-        done = tables.everything()
-    left = {mark: record for mark, record in zip(marks, records, strict=True) if mark not in done}
-    read = _with_progress(body.read([*left.values()]), len(records), len(records) - len(left))
-    for start in range(0, len(left), _STAGED_TOGETHER):
+        done = tables.all_documents()
+    pending = {key: record for key, record in zip(digests, records, strict=True) if key not in done}
+    encoded = _with_progress(
+        body.encode_documents(list(pending.values())), len(records), len(records) - len(pending)
+    )
+    pending_digests = list(pending)
+    for start in range(0, len(pending), _STAGING_BATCH):
+        batch = pending_digests[start : start + _STAGING_BATCH]
         with staging.transaction() as tables:
-            for mark, features in zip([*left][start:][:_STAGED_TOGETHER], read, strict=False):
-                tables.put(Record(Document(mark, "", "")), features)
+            for key, features in zip(batch, encoded, strict=False):
+                tables.put(Record(Document(key, "", "")), features)
 
-    def stored() -> Iterator[Features]:
+    def read_staged() -> Iterator[Features]:
         with staging.transaction() as tables:
-            held = tables.everything()
-            yield from (tables.features(held[mark].key) for mark in marks)
+            staged = tables.all_documents()
+            for key in digests:
+                yield tables.features(staged[key].key)
 
-    return stored()
+    return read_staged()
 
 
-def _with_progress(read: Iterator[Features], total: int, done: int) -> Iterator[Features]:
-    return iter(tqdm(read, "read", total, False, unit="doc", initial=done, delay=1, disable=None))
+def _with_progress(features: Iterator[Features], total: int, done: int) -> Iterator[Features]:
+    bar = tqdm(
+        features, "read", total, leave=False, unit="doc", initial=done, delay=1, disable=None
+    )
+    return iter(bar)

@@ -1,4 +1,4 @@
-"""What the user has asked an index to take in, though a listing of a folder would leave it out."""
+"""The ignored files and the links that the user has asked an index to include."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -8,16 +8,18 @@ from typing import Any
 from lljax.data.documents.gitignore import is_ignored
 from lljax.data.documents.notes import NoteFiles, file_id
 from lljax.errors import require
-from lljax.index.database import Held, Tables
+from lljax.index.database import StoredDocument, Tables
 
 
 @dataclass(frozen=True)
 class Choices:
-    """They are kept in the database's state, as whole paths.
+    """The user's exceptions to the rule that ignored files and links are left out.
+
+    They are stored in the database's table `state`, as absolute paths.
 
     Attributes:
         include_ignored: The folders in which the files that git ignores are read too.
-        named: The files and folders that were named outright while ignored, or as links.
+        named: The files and folders that the user named while they were ignored or were links.
     """
 
     include_ignored: list[str] = field(default_factory=list)
@@ -25,17 +27,19 @@ class Choices:
 
     @classmethod
     def of(cls, tables: Tables) -> "Choices":
-        return cls(**tables.get("choices") or {})
+        """Returns the choices that an index has stored."""
+        return cls(**(tables.get("choices") or {}))
 
     def changes_since(self, before: "Choices") -> dict[str, Any]:
-        """As `Change.state` takes them."""
+        """Returns the `Change.state` that stores these choices, if they differ from `before`."""
         return {} if self == before else {"choices": asdict(self)}
 
     def includes_ignored(self, path: Path) -> bool:
+        """Returns whether `path` is within a folder whose ignored files are read."""
         return any(map(path.is_relative_to, self.include_ignored))
 
     def with_ignored(self, folder: Path, include: bool | None) -> "Choices":
-        """With this choice for a folder and its subfolders. None leaves it as it is."""
+        """Sets whether a folder and its subfolders include ignored files. None changes nothing."""
         if include is None or (include and self.includes_ignored(folder)):
             return self
         others = [each for each in self.include_ignored if not Path(each).is_relative_to(folder)]
@@ -48,36 +52,57 @@ class Choices:
         return replace(self, include_ignored=[*others, str(folder)] if include else others)
 
     def with_named(self, path: Path) -> "Choices":
-        """A path that is ignored only later, or becomes a link only later, was not asked for."""
-        if str(path) in self.named or not (path.resolve() != path or is_ignored(path)):
+        """Records that the user named `path`, if it is ignored or is a link now.
+
+        A path that becomes one of those only later is not an exception that the user asked for.
+        """
+        if str(path) in self.named:
             return self
-        return replace(self, named=[*self.named, str(path)])
+        is_link = path.resolve() != path
+        if is_link or is_ignored(path):
+            return replace(self, named=[*self.named, str(path)])
+        return self
 
     def after_reading(self, files: NoteFiles | None) -> "Choices":
+        """Adds the choices that the user made by giving these files to `add` or `build`."""
         if not files:
             return self
-        return self.with_ignored(files.source, files.include_ignored or None).with_named(
-            files.source
-        )
+        choices = self.with_ignored(files.source, True) if files.include_ignored else self
+        return choices.with_named(files.source)
 
     def split_excluded(
-        self, held: Iterable[Held], excluded: Iterable[Path], followed: Iterable[str] = ()
+        self,
+        documents: Iterable[StoredDocument],
+        excluded: Iterable[Path],
+        followed: Iterable[str] = (),
     ) -> tuple[set[str], set[str]]:
-        """The ids of the documents whose files a listing left out: those to go, and those to stay.
+        """Decides what becomes of the documents whose files a folder's listing left out.
 
         Args:
-            held: The documents of the folder that was listed.
-            excluded: What the listing left out as ignored, or as links.
+            documents: The indexed documents of the folder that was listed.
+            excluded: The paths that the listing left out, because they are ignored or are links.
             followed: The folders that are synced in their own right.
+
+        Returns:
+            The ids of the documents to remove, and the ids of those that the user asked to include.
         """
         left_out = {file_id(str(path)) for path in excluded}
         named = {file_id(path) for path in (*self.named, *followed)}
-        going, staying = set[str](), set[str]()
-        for each in held if left_out else ():
-            file = Path(file_id(each.file or ""))
+        to_remove: set[str] = set()
+        to_keep: set[str] = set()
+        if not left_out:
+            return to_remove, to_keep
+        for document in documents:
+            file = Path(file_id(document.file or ""))
             upwards = [str(path) for path in (file, *file.parents)]
-            if cause := next((path for path in upwards if path in left_out), None):
-                is_named = not named.isdisjoint(upwards[: upwards.index(cause) + 1])
-                is_included = self.includes_ignored(file) and not Path(cause).is_symlink()
-                (staying if is_named or is_included else going).add(each.id)
-        return going, staying
+            cause = next((path for path in upwards if path in left_out), None)
+            if not cause:
+                continue
+            # Naming a folder above the excluded path is no exception for that path.
+            is_named = not named.isdisjoint(upwards[: upwards.index(cause) + 1])
+            is_included = self.includes_ignored(file) and not Path(cause).is_symlink()
+            if is_named or is_included:
+                to_keep.add(document.id)
+            else:
+                to_remove.add(document.id)
+        return to_remove, to_keep

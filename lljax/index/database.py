@@ -1,4 +1,4 @@
-"""An index's documents, features and lessons, in one SQLite file."""
+"""The SQLite file that holds an index's documents, features and lessons."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lljax.data import Document, Layout
 from lljax.fingerprint import digest
@@ -26,40 +26,62 @@ CREATE TABLE IF NOT EXISTS features (key INTEGER PRIMARY KEY, spans BLOB, terms 
 CREATE TABLE IF NOT EXISTS lessons (
     id TEXT, query TEXT, time REAL, vector BLOB, PRIMARY KEY (id, query)) WITHOUT ROWID;
 """
-# It is made when the first lesson has to wait, so a database need not have it.
-_WAITING = """CREATE TABLE IF NOT EXISTS waiting (
+# This table is created when the first lesson has to wait, so a database may lack it.
+_WAITING_TABLE = """CREATE TABLE IF NOT EXISTS waiting (
     id TEXT, query TEXT, time REAL, sketch TEXT, PRIMARY KEY (id, query))"""
 
 
 class Features(NamedTuple):
-    """What a document is searched by, as it is stored."""
+    """What a document is searched by, in the form in which it is stored.
 
-    spans: bytes  # int32 [passages, 2]: where each starts and ends in the text.
-    terms: bytes  # See `lexicon.pack_terms`.
-    rows: bytes  # The body's, which are held in memory.
-    cache: bytes = b""  # The body's, which is read when it is needed.
+    Attributes:
+        spans: The start and the end of each passage in the text, as int32 [passages, 2].
+        terms: The terms for BM25, as `lexicon.pack_terms` packs them.
+        rows: The body's vectors, which a search holds in memory.
+        cache: Any further features of the body, which are read only for a query's candidates.
+    """
+
+    spans: bytes
+    terms: bytes
+    rows: bytes
+    cache: bytes = b""
 
 
-class Held(NamedTuple):
-    """A document of the index, without its text."""
+class StoredDocument(NamedTuple):
+    """A document's row in the table `documents`, which does not have its text.
 
-    key: int  # A document gets a new one, the highest, whenever it changes.
+    Attributes:
+        key: The time in nanoseconds at which the document was stored. It gets a new key, the
+            highest, whenever it changes.
+        id: The document's id.
+        digest: The digest of its text.
+        file: The absolute path of the file that it came from, if that is known.
+        stamp: That file's size and times when a sync read it.
+        consolidated: Whether the document was there when the body was last tuned.
+    """
+
+    key: int
     id: str
-    digest: str  # Of its text.
+    digest: str
     file: str | None
     stamp: str | None
     consolidated: bool
 
 
-class Taught(NamedTuple):
+class StoredLesson(NamedTuple):
+    """A lesson that the document `id` answers `query`. The query's `vector` may be empty."""
+
     id: str
     query: str
     time: float
     vector: bytes
 
 
-class Waiting(NamedTuple):
-    """A lesson whose text is not in the index. Another text may have its id."""
+class WaitingLesson(NamedTuple):
+    """A lesson that is inactive until the text that it was taught for is in the index again.
+
+    It recognises that text by its `sketch`, since another text may have its id by now.
+    """
 
     id: str
     query: str
@@ -68,117 +90,158 @@ class Waiting(NamedTuple):
 
 
 class Tables(Transaction):
-    def everything(self) -> dict[str, Held]:
-        return self._held("1 ORDER BY key")
+    """An index's tables, as one transaction sees them.
 
-    def named(self, ids: Iterable[str]) -> dict[str, Held]:
-        """Those of `ids` that are there."""
-        valid = (i for i in ids if isinstance(i, str) and i.encode(errors="ignore").decode() == i)
-        return {i: held for id_ in valid for i, held in self._held("id = ?", id_).items()}
+    The methods that find several documents return a dict from their ids.
+    """
 
-    def without_file(self) -> dict[str, Held]:
-        return self._held("file ISNULL")
+    def all_documents(self) -> dict[str, StoredDocument]:
+        """Returns all documents, in the order in which they were stored."""
+        return self._documents_where("1 ORDER BY key")
 
-    def under(self, path: Path) -> dict[str, Held]:
-        """The documents of a file, or of the files within a folder, however accents are spelt."""
-        found, name = dict[str, Held](), str(path).rstrip("/")
+    def documents_by_id(self, ids: Iterable[str]) -> dict[str, StoredDocument]:
+        """Returns the documents that have these ids. An unknown id is left out."""
+        found = {}
+        for id_ in ids:
+            # SQLite refuses a string that is not valid Unicode, which no document has as its id.
+            if isinstance(id_, str) and id_.encode(errors="ignore").decode() == id_:
+                found.update(self._documents_where("id = ?", id_))
+        return found
+
+    def documents_without_file(self) -> dict[str, StoredDocument]:
+        """Returns the documents that have no recorded file."""
+        return self._documents_where("file ISNULL")
+
+    def documents_under(self, path: Path) -> dict[str, StoredDocument]:
+        """Returns the documents of a file or of a folder's files, however accents are encoded."""
+        found: dict[str, StoredDocument] = {}
+        name = str(path).rstrip("/")
         for spelling in {name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))}:
             top = os.fsencode(spelling)
-            found |= self._held("file = ?", top)
-            found |= self._held("file > ? AND file < ?", top + b"/", top + b"0")
+            found |= self._documents_where("file = ?", top)
+            # "0" is the byte after "/", so this range holds every path that starts with "top/".
+            found |= self._documents_where("file > ? AND file < ?", top + b"/", top + b"0")
         return found
 
     def document(self, key: int) -> Document:
+        """Returns a document with its text and its metadata."""
         query = "SELECT id, metadata, text FROM documents JOIN contents USING (key) WHERE key = ?"
         id_, metadata, packed = self.run(query, [key]).fetchone()
         title, text, layout = json.loads(zlib.decompress(packed))
-        return Document(id_, title, text, json.loads(metadata), layout and Layout(**layout))
+        return Document(
+            id_, title, text, json.loads(metadata), Layout(**layout) if layout else None
+        )
 
-    def record(self, held: Held) -> Record:
-        queries = tuple(lesson.query for lesson in self.lessons(held.id))
-        return Record(self.document(held.key), queries, held.consolidated, held.file, held.stamp)
+    def record(self, stored: StoredDocument) -> Record:
+        """Returns a document with its text, its file and the queries of its lessons."""
+        queries = tuple(lesson.query for lesson in self.lessons(stored.id))
+        return Record(
+            self.document(stored.key), queries, stored.consolidated, stored.file, stored.stamp
+        )
 
     def features(self, key: int) -> Features:
         query = "SELECT spans, terms, rows, cache FROM features JOIN contents USING (key)"
         return Features(*self.run(f"{query} WHERE key = ?", [key]).fetchone())
 
     def put(self, record: Record, features: Features) -> int:
-        """Stores a document, in place of any with its id, and returns its key."""
-        document, (last,) = record.document, self.run("SELECT max(key) FROM documents").fetchone()
-        key = max(time.time_ns(), (last or 0) + 1)  # So no key returns, even in a restored copy.
+        """Stores a document in place of any that has its id, and returns its new key."""
+        document = record.document
+        (last_key,) = self.run("SELECT max(key) FROM documents").fetchone()
+        # Readers cache features by key. A key from the clock is never used twice, even after the
+        # folder has been restored from an older copy.
+        key = max(time.time_ns(), (last_key or 0) + 1)
         self.delete(document.id)
         metadata = json.dumps(dict(document.metadata), ensure_ascii=False)
         file = record.file and os.fsencode(record.file)
-        fields = [key, document.id, digest([document.text]), file, record.stamp]
+        text_digest = digest([document.text])
         self.run(
             "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [*fields, record.consolidated, metadata],
+            [key, document.id, text_digest, file, record.stamp, record.consolidated, metadata],
         )
-        content = [document.title, document.text, document.layout and asdict(document.layout)]
-        text = zlib.compress(json.dumps(content, ensure_ascii=False).encode())
-        self.run("INSERT INTO contents VALUES (?, ?, ?)", [key, text, features.cache])
-        self.run("INSERT INTO features VALUES (?, ?, ?, ?)", [key, *features[:3]])
+        layout = asdict(document.layout) if document.layout else None
+        content = json.dumps([document.title, document.text, layout], ensure_ascii=False)
+        self.run(
+            "INSERT INTO contents VALUES (?, ?, ?)",
+            [key, zlib.compress(content.encode()), features.cache],
+        )
+        self.run(
+            "INSERT INTO features VALUES (?, ?, ?, ?)",
+            [key, features.spans, features.terms, features.rows],
+        )
         return key
 
     def touch(self, record: Record) -> None:
+        """Updates only the path and the stamp of a document's file."""
         values = [os.fsencode(record.file or ""), record.stamp, record.document.id]
         self.run("UPDATE documents SET file = ?, stamp = ? WHERE id = ?", values)
 
     def delete(self, id_: str) -> None:
-        """It leaves the lessons alone."""
-        for held in self.named([id_]).values():
+        """Deletes a document, but not its lessons."""
+        for stored in self.documents_by_id([id_]).values():
             for table in ("documents", "contents", "features"):
-                self.run(f"DELETE FROM {table} WHERE key = ?", [held.key])
+                self.run(f"DELETE FROM {table} WHERE key = ?", [stored.key])
 
-    def lessons(self, id_: str | None = None) -> list[Taught]:
-        """All, or those that one document answers, from the oldest."""
-        which, values = ("", []) if id_ is None else ("WHERE id = ?", [id_])
-        found = self.run(f"SELECT * FROM lessons {which} ORDER BY time, query, id", values)
-        return [Taught(*row) for row in found]
+    def lessons(self, id_: str | None = None) -> list[StoredLesson]:
+        """Returns the active lessons of all documents, or of the document `id_`, oldest first."""
+        order = "ORDER BY time, query, id"
+        if id_ is None:
+            rows = self.run(f"SELECT * FROM lessons {order}")
+        else:
+            rows = self.run(f"SELECT * FROM lessons WHERE id = ? {order}", [id_])
+        return [StoredLesson(*row) for row in rows]
 
-    def teach(self, lessons: Iterable[Taught]) -> None:
+    def teach(self, lessons: Iterable[StoredLesson]) -> None:
         for lesson in lessons:
             self.run("REPLACE INTO lessons VALUES (?, ?, ?, ?)", lesson)
 
-    def unteach(self, lessons: Iterable[Taught]) -> None:
+    def unteach(self, lessons: Iterable[StoredLesson]) -> None:
         for lesson in lessons:
-            self.run("DELETE FROM lessons WHERE id = ? AND query = ?", lesson[:2])
+            self.run("DELETE FROM lessons WHERE id = ? AND query = ?", [lesson.id, lesson.query])
 
-    def waiting(self) -> list[Waiting]:
-        found = self.run("SELECT * FROM waiting") if self._has_waiting() else ()
+    def waiting(self) -> list[WaitingLesson]:
+        """Returns the lessons that wait for their text."""
+        if not self._has_waiting_table():
+            return []
         return [
-            Waiting(i, query, at, Sketch(*json.loads(sketch))) for i, query, at, sketch in found
+            WaitingLesson(id_, query, taught_at, Sketch(*json.loads(sketch)))
+            for id_, query, taught_at, sketch in self.run("SELECT * FROM waiting")
         ]
 
-    def all_lessons(self) -> list[Taught]:
-        """Those that wait too, from the oldest."""
-        waiting = (Taught(*each[:3], b"") for each in self.waiting())
-        return sorted(
-            [*self.lessons(), *waiting], key=lambda each: (each.time, each.query, each.id)
-        )
+    def all_lessons(self) -> list[StoredLesson]:
+        """Returns both the active and the waiting lessons, oldest first."""
+        waiting = [StoredLesson(each.id, each.query, each.time, b"") for each in self.waiting()]
+        return sorted(self.lessons() + waiting, key=lambda each: (each.time, each.query, each.id))
 
-    def start_waiting(self, lessons: Iterable[Waiting]) -> None:
+    def start_waiting(self, lessons: Iterable[WaitingLesson]) -> None:
         for lesson in lessons:
-            self.run(_WAITING)
-            values = [*lesson[:3], json.dumps(lesson.sketch)]
+            self.run(_WAITING_TABLE)
+            values = [lesson.id, lesson.query, lesson.time, json.dumps(lesson.sketch)]
             self.run("REPLACE INTO waiting VALUES (?, ?, ?, ?)", values)
 
-    def stop_waiting(self, lessons: Iterable[Taught | Waiting]) -> None:
-        for lesson in lessons if self._has_waiting() else ():
-            self.run("DELETE FROM waiting WHERE id = ? AND query = ?", lesson[:2])
+    def stop_waiting(self, lessons: Iterable[StoredLesson | WaitingLesson]) -> None:
+        if not self._has_waiting_table():
+            return
+        for lesson in lessons:
+            self.run("DELETE FROM waiting WHERE id = ? AND query = ?", [lesson.id, lesson.query])
 
-    def _has_waiting(self) -> bool:
+    def _has_waiting_table(self) -> bool:
         return bool(self.count("sqlite_master WHERE name = 'waiting'"))
 
-    def _held(self, condition: str, *values: Any) -> dict[str, Held]:
+    def _documents_where(self, condition: str, *values: str | bytes) -> dict[str, StoredDocument]:
         query = (
             f"SELECT key, id, digest, file, stamp, consolidated FROM documents WHERE {condition}"
         )
         return {
-            id_: Held(key, id_, text, file and os.fsdecode(file), stamp, bool(consolidated))
+            id_: StoredDocument(
+                key, id_, text, file and os.fsdecode(file), stamp, bool(consolidated)
+            )
             for key, id_, text, file, stamp, consolidated in self.run(query, values)
         }
 
 
 class Database(SqliteFile[Tables]):
-    name, schema, tables = "documents.sqlite", _SCHEMA, Tables
+    """An index's SQLite file."""
+
+    name = "documents.sqlite"
+    schema = _SCHEMA
+    tables = Tables

@@ -1,4 +1,4 @@
-"""Scoring rankings against judgements, and writing them for trec_eval."""
+"""Scores rankings against relevance judgements, and writes them for trec_eval."""
 
 import logging
 import re
@@ -15,23 +15,24 @@ from lljax.data.corpora.collection import Collector
 from lljax.data.documents.notes import file_id
 from lljax.data.documents.own_documents import read_query_pairs
 from lljax.errors import UserError, require
-from lljax.index.records import Queries, as_pairs, some
+from lljax.index.records import Queries, as_pairs, format_some
 from lljax.metrics import hits_at_k, mrr_at_k, ndcg_at_k
 from lljax.store import buckets, outputs
 
 logger = logging.getLogger(__name__)
 
-DEPTH = 10
+DEPTH = 10  # The number of ranks that are scored.
 _TIE_GAP = 1e-4
 
-Ranked = list[tuple[str, float]]  # Ids, with their scores.
+Ranked = list[tuple[str, float]]  # Documents' ids with their scores, the best first.
 
 
 class Scores(dict[str, dict[str, float]]):
-    """By ranking, then by metric.
+    """The scores of an evaluation, as a dict by ranking and then by metric.
 
     Attributes:
-        ranks: For each query, its text and the rank of its first answer, or None past the tenth.
+        ranks: The text of each query with the rank of its first relevant document, or with None if
+            that is not among the first ten.
     """
 
     ranks: list[tuple[str, int | None]]
@@ -39,24 +40,35 @@ class Scores(dict[str, dict[str, float]]):
 
 @dataclass(frozen=True)
 class Judged:
-    """Queries by their ids, and each one's grades by document id."""
+    """Queries with their relevance judgements (qrels).
+
+    Attributes:
+        texts: The text of each query, by the query's id.
+        grades: The grade of each judged document, by the query's id and then the document's.
+        is_beir: Whether the queries' ids come from a BEIR folder, and so may also be documents'
+            ids.
+    """
 
     texts: Mapping[str, str]
     grades: Mapping[str, Mapping[str, float]]
     is_beir: bool = True
 
     def without_own(self, rankings: Sequence[Ranked]) -> dict[str, Ranked]:
-        """The best `DEPTH` by query. As in BEIR, a document with a query's id is that query.
+        """Returns each query's best `DEPTH` documents, by the query's id, without the query itself.
 
-        One that is judged to answer the query only shares its number, and so it stays.
+        As in BEIR, a document that has a query's id is taken to be that query. If it is judged to
+        answer the query, the two only share a number, and the document stays.
         """
         kept = {}
         for query, ranked in zip(self.texts, rankings, strict=True):
-            stays = not self.is_beir or self.grades[query].get(query, 0) > 0
-            kept[query] = [each for each in ranked if stays or each[0] != query][:DEPTH]
+            if self.is_beir and not self.grades[query].get(query, 0) > 0:
+                ranked = [(id_, score) for id_, score in ranked if id_ != query]
+            kept[query] = ranked[:DEPTH]
         return kept
 
     def ranks(self, rankings: Mapping[str, Ranked]) -> list[tuple[str, int | None]]:
+        """Returns each query's text, with the rank of its first relevant document or None."""
+
         def rank(query: str) -> int | None:
             grades = (self.grades[query].get(id_, 0) for id_, _ in rankings[query])
             return next((n for n, grade in enumerate(grades, 1) if grade > 0), None)
@@ -64,16 +76,21 @@ class Judged:
         return [(text, rank(query)) for query, text in self.texts.items()]
 
     def scores(self, rankings: Mapping[str, Ranked]) -> dict[str, float]:
-        """Scores in percent. A relevant document that the index lacks counts as missed."""
+        """Computes the metrics in percent. A relevant document that the index lacks is a miss."""
         docids: dict[str, int] = {}
+
+        def docid_of(id_: str) -> int:
+            """Numbers the ids as they come, since the metrics take integers."""
+            return docids.setdefault(id_, len(docids))
+
         grades = [
-            {docids.setdefault(id_, len(docids)): grade for id_, grade in self.grades[q].items()}
-            for q in self.texts
+            {docid_of(id_): grade for id_, grade in self.grades[query].items()}
+            for query in self.texts
         ]
-        relevant = [[docid for docid, grade in own.items() if grade > 0] for own in grades]
+        relevant = [[docid for docid, grade in judged.items() if grade > 0] for judged in grades]
         ranked = np.full((len(rankings), DEPTH), -1)
-        for row, own in zip(ranked, rankings.values(), strict=True):
-            row[: len(own)] = [docids.setdefault(id_, len(docids)) for id_, _ in own]
+        for row, ranking in zip(ranked, rankings.values(), strict=True):
+            row[: len(ranking)] = [docid_of(id_) for id_, _ in ranking]
         return {
             "hits@1": hits_at_k(ranked, relevant, 1),
             "hits@10": hits_at_k(ranked, relevant, DEPTH),
@@ -82,8 +99,8 @@ class Judged:
         }
 
 
-class _Grades(Collector):
-    """Keeps every judgement with its grade, whether or not its document is there."""
+class _GradeCollector(Collector):
+    """Collects every judgement with its grade, whether or not its document exists."""
 
     def __init__(self) -> None:
         super().__init__(lambda document: None)
@@ -94,36 +111,43 @@ class _Grades(Collector):
 
 
 def read_judged(source: epath.PathLike | Queries, split: str, ids: Sequence[str]) -> Judged:
-    """A table's queries or a split's. It warns of those that an index of `ids` cannot answer."""
+    """Reads queries with their answers, and warns of those that the index cannot answer.
+
+    Args:
+        source: A BEIR folder, a table of queries and ids, or a dict from ids to their queries.
+        split: The split to read from a BEIR folder.
+        ids: The ids of the index's documents.
+    """
     indexed = set(ids)
     if isinstance(source, Mapping):
-        judged = _of_pairs(as_pairs(source), indexed)
+        judged = _from_pairs(as_pairs(source), indexed)
     else:
-        require(
-            (path := buckets.path(source)).exists(), f"{source} does not exist. Check the path."
-        )
-        judged = (
-            _read_beir(source, split)
-            if path.is_dir()
-            else _of_pairs(read_query_pairs(source), indexed)
-        )
+        path = buckets.path(source)
+        require(path.exists(), f"{source} does not exist. Check the path.")
+        if path.is_dir():
+            judged = _read_beir(source, split)
+        else:
+            judged = _from_pairs(read_query_pairs(source), indexed)
     require(judged.texts, "There are no queries to score.")
     answers = ({id_ for id_, g in judged.grades[query].items() if g > 0} for query in judged.texts)
-    if lost := [own for own in answers if not own & indexed]:
-        lacking = f" It lacks {some(set().union(*lost))}." * any(lost)
+    unanswerable = [relevant for relevant in answers if not relevant & indexed]
+    if unanswerable:
+        missing = set().union(*unanswerable)
         logger.warning(
             "%s queries have no answer in the index, and count as misses.%s",
-            f"{len(lost):,}",
-            lacking,
+            f"{len(unanswerable):,}",
+            f" It lacks {format_some(missing)}." if missing else "",
         )
     return judged
 
 
-def _of_pairs(pairs: Iterable[tuple[str, str]], indexed: set[str]) -> Judged:
-    """Queries are numbered in the order of their first rows. Ids are spelt as in the index."""
+def _from_pairs(pairs: Iterable[tuple[str, str]], indexed: set[str]) -> Judged:
+    """Makes judgements from pairs of a query and an id. Queries are numbered as they appear."""
     answers: dict[str, dict[str, float]] = {}
     for query, id_ in pairs:
-        answers.setdefault(query, {})[id_ if id_ in indexed else file_id(str(id_))] = 1
+        if id_ not in indexed:  # The accents of a file's name may be encoded differently.
+            id_ = file_id(str(id_))
+        answers.setdefault(query, {})[id_] = 1
     numbers = [str(number) for number in range(1, len(answers) + 1)]
     grades = dict(zip(numbers, answers.values(), strict=True))
     return Judged(dict(zip(numbers, answers, strict=True)), grades, is_beir=False)
@@ -131,10 +155,11 @@ def _of_pairs(pairs: Iterable[tuple[str, str]], indexed: set[str]) -> Judged:
 
 def _read_beir(folder: epath.PathLike, split: str) -> Judged:
     path = buckets.path(folder)
-    queries, qrels = require_file(path / "queries.jsonl"), find_qrels(path)
+    queries = require_file(path / "queries.jsonl")
+    qrels = find_qrels(path)
     fix = f"Choose a split from {', '.join(qrels)}." if qrels else "Put the judgements there."
     require(split in qrels, f"{folder} has no qrels/{split}.tsv. {fix}")
-    found = _Grades()
+    found = _GradeCollector()
     for row in formats.read_json_lines(queries):
         found.add_query(row, *id_and_text(row))
     found.add_qrels(split, qrels[split])
@@ -146,19 +171,23 @@ def _read_beir(folder: epath.PathLike, split: str) -> Judged:
     return Judged(texts, found.grades)
 
 
-def reciprocal_rank(scores: np.ndarray, is_right: np.ndarray) -> float:
-    return 1 / (1 + (scores > scores[is_right].max()).sum()) if is_right.any() else 0.0
+def reciprocal_rank(scores: np.ndarray, is_relevant: np.ndarray) -> float:
+    """Returns 1 over the rank of the best relevant document, or 0 if none is relevant."""
+    if not is_relevant.any():
+        return 0.0
+    ranked_higher = (scores > scores[is_relevant].max()).sum()
+    return 1 / (1 + ranked_higher)
 
 
 def check_trec_run(file: epath.PathLike) -> None:
-    """Makes the file's folder, and refuses to replace anything but an earlier run."""
+    """Makes the file's folder, and refuses to overwrite anything but an earlier TREC run."""
     path = buckets.path(file)
     refusal = f"{file} exists and is not a TREC run. The run is an output, so name a new file."
     try:
         if buckets.is_local(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         require(not path.is_dir(), refusal)
-        if path.exists() and path.stat().length:  # A pipe has none, and must not be read.
+        if path.exists() and path.stat().length:  # A pipe has length 0, and must not be read.
             with path.open("rb") as existing:
                 words = existing.readline(100_000).split()
             require(len(words) == 6 and words[1] == b"Q0", refusal)
@@ -167,16 +196,20 @@ def check_trec_run(file: epath.PathLike) -> None:
 
 
 def write_trec_run(file: epath.PathLike, name: str, rankings: Mapping[str, Ranked]) -> None:
-    """Scores that tie are set a little apart, since trec_eval would order them by id."""
+    """Writes rankings as a TREC run.
+
+    Tied scores are set slightly apart, since trec_eval would otherwise order them by id.
+    """
     lines = []
     for query, ranking in rankings.items():
         score = np.inf
-        for rank, (id_, own) in enumerate(ranking, 1):
-            score = min(round(float(own), 4), score - _TIE_GAP)
-            lines.append(f"{_word(query)} Q0 {_word(id_)} {rank} {score:.4f} lljax-{name}\n")
+        for rank, (id_, exact_score) in enumerate(ranking, 1):
+            score = min(round(float(exact_score), 4), score - _TIE_GAP)
+            query_id, document_id = _escape_spaces(query), _escape_spaces(id_)
+            lines.append(f"{query_id} Q0 {document_id} {rank} {score:.4f} lljax-{name}\n")
     outputs.write(file, "".join(lines).encode())
 
 
-def _word(id_: str) -> str:
-    """White space separates a run's columns, so within an id it is written as in a URL."""
+def _escape_spaces(id_: str) -> str:
+    """Escapes an id's white space as a URL does, since spaces separate a run's columns."""
     return re.sub(r"\s", lambda space: quote(space[0]), id_)

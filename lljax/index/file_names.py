@@ -1,4 +1,4 @@
-"""Finding a file by its name."""
+"""Finds the files whose name a query spells out."""
 
 import re
 from collections.abc import Mapping
@@ -18,15 +18,15 @@ def name_of(id_: str) -> str:
 
 
 class FileNames:
-    """The files of an index, given the id of each by its number."""
+    """A lookup from names to an index's files, given each file's id by its document number."""
 
     def __init__(self, ids: Mapping[int, str]):
         self._numbers: dict[tuple[str, ...], list[int]] = {}
         for number, id_ in ids.items():
             self._numbers.setdefault(_terms(name_of(id_)), []).append(number)
 
-    def named(self, query: str) -> list[int]:
-        """Returns the files whose name is all that the query says, with or without its ending."""
+    def matching(self, query: str) -> list[int]:
+        """Returns the files whose name is the whole query, with or without the file's ending."""
         terms = _terms(_ENDING.sub("", query.strip()))
         return self._numbers.get(terms, []) if terms else []
 

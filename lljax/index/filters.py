@@ -1,4 +1,4 @@
-"""Choosing documents by their metadata."""
+"""Filters documents by their metadata."""
 
 import datetime
 import decimal
@@ -48,7 +48,7 @@ def conditions(given: Iterable[str], ignore_case: bool = False) -> dict[str, lis
 
 
 def check(where: Any) -> None:
-    """Refuses a filter that no index could understand."""
+    """Raises a `UserError` for a filter that no index could understand."""
     require(isinstance(where, Mapping | None), f"The filter {where!r:.80} is not a dict.")
     for key, wanted in (where or {}).items():
         for value in _members(wanted):
@@ -59,62 +59,69 @@ def check(where: Any) -> None:
 
 
 class Metadata:
-    """The numbers of the documents that have each value under each key.
+    """An inverted index from each key and value of the metadata to the documents that have it.
 
     Args:
         stored: Each document's metadata, as JSON.
-        ignore_case: Whether it answers filters of the class `AnyCase`.
+        ignore_case: Whether to ignore letter case, as a filter of the class `AnyCase` does.
     """
 
     def __init__(self, stored: Sequence[str], ignore_case: bool):
-        self._count, self._ignore_case = len(stored), ignore_case
-        self._holders: dict[str, dict[str | None, list[int]]] = {}
+        self._count = len(stored)
+        self._ignore_case = ignore_case
+        self._documents: dict[str, dict[str | None, list[int]]] = {}
         for number, metadata in enumerate(stored):
             for key, values in json.loads(metadata).items():
-                holders = self._holders.setdefault(self._key(key), {})
+                by_value = self._documents.setdefault(self._normalised(key), {})
                 for value in _members(values):
                     for spelling in self._spellings(value):
-                        holders.setdefault(spelling, []).append(number)
+                        by_value.setdefault(spelling, []).append(number)
 
     def matching(self, where: Where) -> np.ndarray:
-        """Returns whether each document has, under every key, one of the values given."""
+        """Returns a mask of the documents that have, under every key, one of the values given."""
         allowed = np.ones(self._count, bool)
-        for key, wanted in where.items() if self._count else ():
+        if not self._count:  # An empty index has no keys, so it would refuse every filter.
+            return allowed
+        for key, wanted in where.items():
             has = np.zeros_like(allowed)
-            holders = self._under(key)
+            by_value = self._values_of(key)
             for value in _members(wanted):
-                numbers = [n for each in self._spellings(value) for n in holders.get(each, ())]
+                numbers = [n for each in self._spellings(value) for n in by_value.get(each, ())]
                 if not numbers:
-                    _check_unmatched(key, value, holders)
+                    _check_unmatched(key, value, by_value)
                 has[numbers] = True
             allowed &= has
         return allowed
 
-    def _under(self, key: str) -> dict[str | None, list[int]]:
-        if (holders := self._holders.get(self._key(key))) is not None:
-            return holders
-        alike_first = sorted(self._holders, key=lambda own: (_folded(own) != _folded(key), own))
+    def _values_of(self, key: str) -> dict[str | None, list[int]]:
+        """Returns the documents by their value under `key`, and refuses a key that none has."""
+        by_value = self._documents.get(self._normalised(key))
+        if by_value is not None:
+            return by_value
+        alike_first = sorted(
+            self._documents, key=lambda other: (_folded(other) != _folded(key), other)
+        )
         known = ", ".join(alike_first[:20])
         fix = f"Filter by one of: {known}." if known else "None has metadata to filter by."
         if re.search(r"[<>!~$\[.]|__", key):
             fix += f" {_SUPPORTED}"
         raise UserError(f"No document has the key {key!r}. {fix}")
 
-    def _key(self, key: str) -> str:
+    def _normalised(self, key: str) -> str:
         return _folded(key) if self._ignore_case else key
 
     def _spellings(self, value: Any) -> set[str | None]:
-        return {each and self._key(each) for each in _spellings(value)}
+        return {None if each is None else self._normalised(each) for each in _spellings(value)}
 
 
-def _check_unmatched(key: str, value: Any, holders: Mapping[str | None, list[int]]) -> None:
+def _check_unmatched(key: str, value: Any, by_value: Mapping[str | None, list[int]]) -> None:
     """Refuses a value that no document has, if it was probably meant as something else."""
     require(
         value not in (None, ""),
         f"The filter on {key!r} has no value. Give one: a filter cannot ask for what is missing.",
     )
     if isinstance(value, str):
-        is_list = all(part.strip() in holders for part in value.split(",")) and "," in value
+        is_list = all(part.strip() in by_value for part in value.split(",")) and "," in value
         require(
             not (is_list or _OPERATOR.fullmatch(value)),
             f"No document has {value!r:.80} under {key!r}. {_SUPPORTED}",
@@ -122,7 +129,7 @@ def _check_unmatched(key: str, value: Any, holders: Mapping[str | None, list[int
 
 
 def _members(value: Any) -> list[Any]:
-    """The values of a list, a set or an array, or else the one value."""
+    """Returns the members of a list, a set or an array, or else a list of the one value."""
 
     def plain(each: Any) -> Any:
         return each.tolist() if hasattr(each, "tolist") else each
@@ -132,10 +139,11 @@ def _members(value: Any) -> list[Any]:
 
 
 def _spellings(value: Any) -> list[str | None]:
-    """Two values are equal if they share a spelling. An object or an inner list has none.
+    """Returns the texts that stand for a value. Two values are equal if they share one.
 
-    A text has only itself. A table's cells are text, so a number or a truth value also equals the
-    text that a table has for it. pandas makes 2024.0 of 2024 in a column with an empty cell.
+    A text has only itself, and a dict or a nested list has none. A table's cells are text, so a
+    number or a boolean also equals the text that a table would have for it. That includes 2024.0
+    for 2024, which pandas writes in a column with an empty cell.
     """
     if value is None or isinstance(value, str):
         return [value]

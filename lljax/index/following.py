@@ -1,4 +1,4 @@
-"""Lessons go with the text that they were taught for, whatever becomes of its file's name."""
+"""Keeps lessons with the text that they were taught for, whatever becomes of its file's name."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -8,21 +8,21 @@ from pathlib import PurePosixPath
 
 from lljax.fingerprint import digest
 from lljax.index.changes import Change
-from lljax.index.database import Held, Tables, Taught, Waiting
-from lljax.index.likeness import Sketch, Text, is_edit, renamed_likeness
-from lljax.index.records import some
+from lljax.index.database import StoredDocument, StoredLesson, Tables, WaitingLesson
+from lljax.index.likeness import Sketch, Text, is_edit, rename_similarity
+from lljax.index.records import format_some
 
 logger = logging.getLogger(__name__)
 
-_LATEST = 100  # How many of the newest documents are read in search of an edited copy.
+_MAX_RECENT = 100  # How many of the newest documents are read in search of an edited copy.
 
 
 @dataclass(frozen=True)
 class Followed:
-    """What became of lessons.
+    """What became of the lessons of the documents that a change renamed, replaced or deleted.
 
     Attributes:
-        moved: The id that has them now, by the id that had them.
+        moved: The id that now has the lessons, by the id that had them.
         left: The ids whose files now hold an unrelated text, so that their lessons wait.
     """
 
@@ -36,64 +36,77 @@ class Followed:
             logger.warning(
                 "The lessons of %s wait for the text that they were taught for, since the file now "
                 "holds another. Teach them again if it answers them too.",
-                some(self.left),
+                format_some(self.left),
             )
 
 
 def follow(tables: Tables, change: Change, replaced: Collection[str]) -> tuple[Change, Followed]:
-    """Completes a change of documents with what it means for their lessons.
+    """Works out what a change of documents means for their lessons.
+
+    If a document's text is deleted or replaced, its lessons stay with an edit of that text, move to
+    a copy of it under another id, or else wait. Waiting lessons return when their text does.
 
     Args:
         tables: The index before the change.
-        change: Its `moved` has the renames that left the text as it was.
-        replaced: The ids in `change.put` under which another file may have come.
+        change: The change of documents. Its `moved` has the renames that left the text as it was.
+        replaced: The ids in `change.put` under which a different file may have come.
+
+    Returns:
+        The change with the lessons' moves added, and a summary of those for the user.
     """
     documents = {record.document.id: record.document for record in change.put}
     digests = {id_: digest([document.text]) for id_, document in documents.items()}
     text_of = cache(lambda id_: Text(documents[id_]))
-    held = tables.named([*change.gone, *replaced])
-    taught = {
-        id_: lessons
-        for id_, each in held.items()
-        if each.digest != digests.get(id_) and (lessons := tables.lessons(id_))
-    }
-    back = list(_returning(tables.waiting(), digests, text_of))
     successors = _Successors(tables, change, digests, text_of)
 
-    followed, waiting = Followed(), list[Waiting]()
-    detached, attached = list[Taught](), list[Taught]()
-    for id_, lessons in sorted(taught.items()):
-        old, queries = Text(tables.document(held[id_].key)), [each.query for each in lessons]
-        copy = successors.copy_of(held[id_])
+    followed = Followed()
+    waiting: list[WaitingLesson] = []
+    detached: list[StoredLesson] = []
+    attached: list[StoredLesson] = []
+    for id_, stored in sorted(tables.documents_by_id([*change.gone, *replaced]).items()):
+        if stored.digest == digests.get(id_):
+            continue
+        lessons = tables.lessons(id_)
+        if not lessons:
+            continue
+        old_text = Text(tables.document(stored.key))
+        queries = [lesson.query for lesson in lessons]
+        copy = successors.copy_of(stored)
         if id_ in documents:
-            # Where a text is known to have come or gone, a likeness of templates is not enough.
-            stays = renamed_likeness if id_ in change.moved or copy in documents else is_edit
-            if stays(old, text_of(id_), queries):
+            # If another file is known to have taken this name, or the old text to have moved, the
+            # stricter test applies. It does not mistake a shared template for an edit.
+            if id_ in change.moved or copy in documents:
+                is_same_document = rename_similarity(old_text, text_of(id_), queries) > 0
+            else:
+                is_same_document = is_edit(old_text, text_of(id_), queries)
+            if is_same_document:
                 continue
         detached += lessons
-        if successor := copy or successors.edited_copy_of(held[id_], old, queries):
+        successor = copy or successors.edited_copy_of(stored, old_text, queries)
+        if successor:
             followed.moved[id_] = successor
-            attached += (each._replace(id=successor) for each in lessons)
+            attached += [lesson._replace(id=successor) for lesson in lessons]
         else:
-            waiting += (Waiting(*each[:3], Sketch.of(old, each.query)) for each in lessons)
+            for lesson in lessons:
+                sketch = Sketch.of(old_text, lesson.query)
+                waiting.append(WaitingLesson(lesson.id, lesson.query, lesson.time, sketch))
             if id_ in documents:
                 followed.left.append(id_)
-    for each, id_ in back:
-        attached.append(Taught(id_, each.query, each.time, b""))
+
+    returned = []
+    for each, id_ in _returning_lessons(tables.waiting(), digests, text_of):
+        returned.append(each)
+        attached.append(StoredLesson(id_, each.query, each.time, b""))
         if id_ != each.id:
             followed.moved[each.id] = id_
-    lessons_changed = replace(
-        change,
-        detached=detached,
-        attached=attached,
-        waiting=waiting,
-        returned=[each for each, _ in back],
+    change = replace(
+        change, detached=detached, attached=attached, waiting=waiting, returned=returned
     )
-    return lessons_changed, followed
+    return change, followed
 
 
 class _Successors:
-    """The documents that may have the text of one that goes, once the change is made."""
+    """Finds the document that, after a change, has the text of one that is deleted or replaced."""
 
     def __init__(
         self,
@@ -102,43 +115,55 @@ class _Successors:
         digests: Mapping[str, str],
         text_of: Callable[[str], Text],
     ):
-        self._tables, self._change, self._digests, self._text_of = tables, change, digests, text_of
+        self._tables = tables
+        self._change = change
+        self._digests = digests
+        self._text_of = text_of
         self._renamed = {old: new for new, old in change.moved.items()}
-        self._held_text = cache(lambda key: Text(tables.document(key)))
+        self._stored_text = cache(lambda key: Text(tables.document(key)))
 
-    def copy_of(self, old: Held) -> str | None:
+    def copy_of(self, old: StoredDocument) -> str | None:
+        """Returns the id of a document that has exactly the text of `old`, or None."""
         if old.id in self._renamed:
             return self._renamed[old.id]
-        return _nearest(old.id, self._ids_by_digest.get(old.digest, []))
+        return _best_copy(old.id, self._ids_by_digest.get(old.digest, []))
 
-    def edited_copy_of(self, old: Held, text: Text, queries: list[str]) -> str | None:
-        """A document that is older than `old` is not a copy of it, but may be an old draft."""
-        later = [each for each in self._staying[-_LATEST:] if each.key > old.key]
-        texts = {each.id: self._held_text(each.key) for each in later}
-        texts |= {i: self._text_of(i) for i in self._digests if i not in self._change.moved}
-        shares = {id_: renamed_likeness(text, each, queries) for id_, each in texts.items()}
-        return max(filter(shares.get, shares), key=shares.__getitem__, default=None)
+    def edited_copy_of(self, old: StoredDocument, text: Text, queries: list[str]) -> str | None:
+        """Returns the id of the document that is most like an edited copy of `old`, or None."""
+        # A document that is older than `old` cannot be a copy of it, but may be an old draft.
+        later = [each for each in self._unchanged_files[-_MAX_RECENT:] if each.key > old.key]
+        texts = {each.id: self._stored_text(each.key) for each in later}
+        texts |= {id_: self._text_of(id_) for id_ in self._digests if id_ not in self._change.moved}
+        similarity = {id_: rename_similarity(text, other, queries) for id_, other in texts.items()}
+        similar = [id_ for id_ in similarity if similarity[id_] > 0]
+        return max(similar, key=lambda id_: similarity[id_], default=None)
 
     @cached_property
-    def _staying(self) -> list[Held]:
-        """The documents of files that the change leaves alone, from the oldest."""
+    def _unchanged_files(self) -> list[StoredDocument]:
+        """The documents of the files that the change leaves alone, oldest first."""
         changing = {*self._digests, *self._change.gone}
-        return [h for h in self._tables.everything().values() if h.file and h.id not in changing]
+        documents = self._tables.all_documents().values()
+        return [each for each in documents if each.file and each.id not in changing]
 
     @cached_property
     def _ids_by_digest(self) -> dict[str, list[str]]:
-        return _by_digest({each.id: each.digest for each in self._staying} | dict(self._digests))
+        return _by_digest(
+            {each.id: each.digest for each in self._unchanged_files} | dict(self._digests)
+        )
 
 
-def _returning(
-    waiting: list[Waiting], digests: Mapping[str, str], text_of: Callable[[str], Text]
-) -> Iterator[tuple[Waiting, str]]:
-    """Each lesson whose text comes back: as it was under any id, or edited under its own."""
+def _returning_lessons(
+    waiting: list[WaitingLesson], digests: Mapping[str, str], text_of: Callable[[str], Text]
+) -> Iterator[tuple[WaitingLesson, str]]:
+    """Yields each waiting lesson whose text comes back, with the id that the text now has.
+
+    The text may come back unchanged under any id, or edited under the lesson's own id.
+    """
     ids = _by_digest(digests)
     for each in waiting:
         if each.id in digests and each.sketch.is_edited_in(text_of(each.id)):
             yield each, each.id
-        elif copy := _nearest(each.id, ids.get(each.sketch.digest, [])):
+        elif copy := _best_copy(each.id, ids.get(each.sketch.digest, [])):
             yield each, copy
 
 
@@ -149,8 +174,8 @@ def _by_digest(digests: Mapping[str, str]) -> dict[str, list[str]]:
     return ids
 
 
-def _nearest(id_: str, copies: list[str]) -> str | None:
-    """The one with the same id, or else with the same file name, or else the last."""
+def _best_copy(id_: str, copies: list[str]) -> str | None:
+    """Returns the copy with the same id, or else with the same file name, or else the last one."""
     name = PurePosixPath(id_).name
     ranked = sorted(copies, key=lambda each: (each == id_, PurePosixPath(each).name == name))
     return ranked[-1] if ranked else None

@@ -1,4 +1,4 @@
-"""What a search returns."""
+"""The results of a search."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,16 +10,18 @@ from lljax.index import passages
 
 @dataclass(frozen=True)
 class Hit:
-    """A document that was found.
+    """A document that a search found, with its best passage.
 
     Attributes:
-        id, title, text: The whole document's.
-        score: It counts within one search only.
-        passage: The part of the text that matches best.
-        heading: The one that the passage stands under, if any.
-        lines: The passage's first and last line in its file, if that is a text file.
-        page: The passage's page in a PDF.
-        metadata: The document's other columns, or its front matter.
+        id: The document's id.
+        score: How well the document matches. Scores can be compared only within one search.
+        title: The document's title.
+        text: The document's whole text.
+        passage: The part of the text that matches the query best.
+        heading: The heading that the passage is under, if there is one.
+        lines: The numbers of the passage's first and last line, if it is in a text file.
+        page: The number of the passage's page, if it is in a PDF.
+        metadata: The other columns of the document's row, or its file's front matter.
         start: The passage's offset within `text`, in characters (Unicode code points).
     """
 
@@ -36,6 +38,17 @@ class Hit:
 
     @classmethod
     def of(cls, document: Document, span: passages.Span, score: float) -> "Hit":
-        whole = document.id, float(score), document.title, document.text
+        start, end = span
         place = passages.place(document, span)
-        return cls(*whole, document.text[slice(*span)], *place, document.metadata, span[0])
+        return cls(
+            id=document.id,
+            score=float(score),
+            title=document.title,
+            text=document.text,
+            passage=document.text[start:end],
+            heading=place.heading,
+            lines=place.lines,
+            page=place.page,
+            metadata=document.metadata,
+            start=start,
+        )

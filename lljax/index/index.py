@@ -1,4 +1,4 @@
-"""`lljax.Index`."""
+"""The live index, `lljax.Index`."""
 
 import contextlib
 import logging
@@ -13,25 +13,25 @@ from lljax.data.documents.notes import file_id
 from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 from lljax.index import evaluation, merging, searching, syncing
-from lljax.index.changes import Change, edit, lessons_of
+from lljax.index.changes import Change, apply_change, lessons_of
 from lljax.index.choices import Choices
-from lljax.index.database import Database, Tables, Taught
+from lljax.index.database import Database, StoredLesson, Tables
 from lljax.index.hits import Hit
-from lljax.index.lessons import Lesson, named, plain
+from lljax.index.lessons import Lesson, find_lessons, normalise_query
 from lljax.index.ranking import RANKINGS
 from lljax.index.records import (
     Documents,
     Queries,
     as_pairs,
-    as_read,
     as_records,
     checked_query,
+    format_some,
     note_files,
-    some,
+    read_if_path,
 )
 from lljax.index.settings import Settings
 from lljax.index.state import State, Where
-from lljax.index.store import Store
+from lljax.index.store import Manifest, Store
 from lljax.index.syncing import Synced
 from lljax.packaged import SENTENCE_ENCODER
 
@@ -42,21 +42,33 @@ logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 _T = TypeVar("_T")
+_EVALUATION_BATCH = 1024  # Hits hold whole documents, so only this many queries' are kept at once.
 
 
 class Index:
-    """A search index in a folder. Every call sees the last change that any process committed.
+    """A search index that is stored in a folder, and takes new documents and lessons at any time.
 
-    A mistake raises `lljax.errors.UserError`, and leaves the index as it was.
+    Every call sees the last change that any process committed. A mistake raises
+    `lljax.errors.UserError`, and leaves the index as it was.
 
     Args:
-        folder: An index, or the folder of a DSI++ run, which can be searched but not changed.
+        folder: The folder of an existing index. It may also be the folder of a DSI++ run, which can
+            be searched but not changed.
 
     Example:
-        index = Index.build([], "notes.index")
-        index.sync("notes/")
-        index.teach("how hot should the water be?", "tea.md")
-        index.search("what temperature for green tea?", k=3)
+        This uses a tiny random model, which needs no download. Leave `model` out for real use.
+
+        >>> from lljax import Index
+        >>> documents = [
+        ...     {"id": "tea", "text": "Steep green tea at 80 degrees."},
+        ...     {"id": "bread", "text": "Bake the loaf for an hour."},
+        ... ]
+        >>> index = Index.build(documents, "notes.index", model="random:tiny")
+        >>> index.search("green tea", ranking="bm25")[0].passage
+        'Steep green tea at 80 degrees.'
+        >>> index.teach("my brew is bitter", "tea")
+        >>> [hit.id for hit in index.search("My brew is bitter!")]
+        ['tea', 'bread']
     """
 
     def __init__(self, folder: Folder):
@@ -68,11 +80,11 @@ class Index:
 
             self._run = run_folder.SearchableRun(self._store.folder)
         else:
-            self._store.manifest()
+            self._store.manifest()  # This refuses a folder that is not an index.
 
     @classmethod
     def open(cls, folder: Folder) -> "Index":
-        """The same as `Index(folder)`."""
+        """Opens an existing index, as `Index(folder)` does."""
         return cls(folder)
 
     @classmethod
@@ -85,21 +97,27 @@ class Index:
         model: str = SENTENCE_ENCODER,
         settings: Settings | None = None,
     ) -> "Index":
-        """Makes an index. If it is interrupted, the same call resumes.
+        """Makes a new index. If it is interrupted, the same call resumes.
 
         Args:
-            documents: A path for `read_documents` or what that returns; or `Document`s, or dicts
-                with "id", "text" and perhaps "title", whose other keys are metadata. With an empty
-                list, the index starts empty.
-            out: A new or empty folder.
-            queries: Lessons, by the id of the document that answers them. None takes a BEIR
-                folder's train split.
-            model: A hub name or a folder: a sentence encoder, or a T5, which is tuned first.
-            settings: How much tuning there is.
+            documents: The documents to index. Give a path that `read_documents` can read, the
+                result of `read_documents`, a list of `Document`s, or a list of dicts. A dict has
+                "id", "text" and optionally "title", and its other keys are metadata. An empty list
+                makes an empty index.
+            out: A new or empty folder for the index.
+            queries: The first lessons, as a dict from a document's id to the queries that it
+                answers. If this is None, a BEIR folder's train split is used.
+            model: The hub name or the folder of a sentence encoder, or of a T5, which is first
+                tuned on the documents.
+            settings: The settings of tuning, or None for the defaults.
+
+        Returns:
+            The new index.
         """
         from lljax.index import building
 
-        store, documents = Store(out), as_read(documents)
+        store = Store(out)
+        documents = read_if_path(documents)
         records = as_records(documents, queries)
         state = Choices().after_reading(note_files(documents)).changes_since(Choices())
         with store.writing(new=True):
@@ -115,111 +133,175 @@ class Index:
         replace: bool = False,
         include_ignored: bool | None = None,
     ) -> Synced:
-        """Makes the index match a folder's files. Documents from other sources stay.
+        """Makes the index match a folder's files. Documents from other sources are kept.
 
         Args:
-            folder: If it is missing or has no files, nothing is deleted.
-            root: A file's id is its path within this. None keeps that of an earlier sync, of
-                `folder` or of one above it. With no such sync, it is `folder`.
-            replace: Whether a file may take the place of another source's document.
-            include_ignored: Whether to index the files that git ignores. None keeps the last
-                choice for this folder or one above it, and at first leaves them out.
+            folder: The folder of files. If it is missing or has no files, nothing is deleted.
+            root: The folder that the files' ids are relative to. None keeps the root of an earlier
+                sync of `folder` or of a folder above it, and otherwise means `folder`.
+            replace: Whether a file may replace a document from another source that has its id.
+            include_ignored: Whether to index the files that git ignores. None keeps the last choice
+                for this folder or one above it, and otherwise leaves those files out.
+
+        Returns:
+            A `Synced`, which lists the documents that were added, changed, renamed and deleted.
         """
-        paths = syncing.whole_paths(folder, root)
-        with self._changing() as state:
+        folder_path, root_path = syncing.absolute_paths(folder, root)
+        with self._writing() as state:
             followed = state.manifest.get("folders", {})
             if root is None:
-                paths = paths[0], syncing.root_of(paths[0], followed)
+                root_path = syncing.root_of(folder_path, followed)
             with state.database.transaction() as tables:
-                change, done = syncing.plan(tables, *paths, replace, include_ignored, followed)
+                change, done = syncing.plan(
+                    tables, folder_path, root_path, replace, include_ignored, followed
+                )
                 is_empty = not tables.count("documents")
-            self._edit(state, change)
-            self._remember(*map(str, paths))
+            self._apply(state, change)
+            self._record_folder(str(folder_path), str(root_path))
         syncing.report(done, is_empty)
         return done
 
     def add(
         self, documents: Documents, *, queries: Queries | None = None, replace: bool = False
     ) -> dict[str, int]:
-        """Indexes more documents. Returns how many were `added` and `replaced`.
+        """Indexes more documents, and updates those whose ids the index already has.
 
-        A known id gets the new text and keeps its lessons, unless it is a file that now holds an
-        unrelated text. An indexed file that is now empty is taken out.
+        An updated document keeps its lessons, unless it is a file that now holds an unrelated text.
+        An indexed file that is now empty is removed.
 
         Args:
-            documents: As for `build`.
-            queries: As for `build`.
-            replace: Whether a file may take the place of another with the same id.
+            documents: The documents, in any of the forms that `build` takes.
+            queries: Lessons for these documents, as a dict from an id to the queries that it
+                answers. If this is None, a BEIR folder's train split is used.
+            replace: Whether a file may replace the document of another file that has its id.
+
+        Returns:
+            A dict with the numbers of documents that were `added` and `replaced`.
         """
-        documents = as_read(documents)
-        records, files = as_records(documents, queries), note_files(documents)
-        with self._changing() as state:
+        documents = read_if_path(documents)
+        records = as_records(documents, queries)
+        files = note_files(documents)
+        with self._writing() as state:
             followed = state.manifest.get("folders", {})
             with state.database.transaction() as tables:
                 change, done = merging.plan(tables, records, files, replace, followed)
-            self._edit(state, change)
+            self._apply(state, change)
         done.report()
         return {"added": len(done.added), "replaced": len(done.replaced)}
 
     def remove(self, ids: str | Iterable[str]) -> None:
-        """Takes documents out, with their lessons. If any id is unknown, none is."""
+        """Removes documents with their lessons. If any id is unknown, nothing is removed.
+
+        Args:
+            ids: The id of one document, or a list of ids.
+        """
         wanted = set(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else {ids}
-        with self._changing() as state:
+        with self._writing() as state:
             with state.database.transaction() as tables:
-                known = set(_known(tables, wanted, "Nothing was removed.").values())
+                known = set(_existing_ids(tables, wanted, "Nothing was removed.").values())
                 lessons = [each for id_ in known for each in tables.lessons(id_)]
                 waiting = [each for each in tables.waiting() if each.id in known]
-            self._edit(state, Change(gone=known, untaught=lessons, returned=waiting))
+            self._apply(state, Change(gone=known, untaught=lessons, returned=waiting))
 
     def teach(self, query: str, id: str) -> None:
-        """Has the document `id` come first for `query`, and count for more with queries like it."""
+        """Records that a document answers a query.
+
+        From now on the document comes first for that query, and ranks higher for similar ones.
+
+        Args:
+            query: The query's text.
+            id: The id of the document that answers it.
+        """
         self.teach_many({id: [query]})
 
     def teach_many(self, queries: Queries) -> int:
-        """`teach` for the queries under each id, all or none. Returns the number of lessons."""
+        """Records many lessons at once. If any id is unknown, nothing is taught.
+
+        Args:
+            queries: A dict from a document's id to the queries that it answers.
+
+        Returns:
+            The number of lessons that were given, without duplicates.
+        """
         pairs = as_pairs(queries)
-        with self._changing() as state:
+        with self._writing() as state:
             with state.database.transaction() as tables:
-                ids, now = _known(tables, set(queries), "Nothing was taught."), time.time()
-            self._edit(
-                state, Change(taught=[Taught(ids[i], query, now, b"") for query, i in pairs])
-            )
+                ids = _existing_ids(tables, set(queries), "Nothing was taught.")
+            now = time.time()
+            lessons = [StoredLesson(ids[id_], query, now, b"") for query, id_ in pairs]
+            self._apply(state, Change(taught=lessons))
         return len(pairs)
 
     def unteach(self, query: str, id: str | None = None) -> int:
-        """Undoes the lessons of a query, or only that for `id`. Returns how many there were."""
+        """Undoes the lessons of a query.
+
+        Args:
+            query: The query that was taught. Letter case, spacing and final punctuation are
+                ignored.
+            id: The document whose lesson to undo, or None to undo all of the query's lessons.
+
+        Returns:
+            The number of lessons that were undone.
+        """
         return self._unteach([(checked_query(query), id)])
 
     def unteach_many(self, queries: Queries) -> int:
-        """Undoes `teach_many`."""
+        """Undoes many lessons at once. If any of them is unknown, nothing is undone.
+
+        Args:
+            queries: A dict from a document's id to the queries that it was taught for.
+
+        Returns:
+            The number of lessons that were undone.
+        """
         return self._unteach(as_pairs(queries))
 
     def lessons(self) -> list[Lesson]:
-        """All that was taught, from the oldest."""
+        """Lists everything that was taught.
 
-        def listed(tables: Tables) -> list[Lesson]:
-            taught = tables.all_lessons()
-            there = tables.named({each.id for each in taught})
-            waits = {each[:3] for each in tables.waiting()}
-            return [Lesson(t.query, t.id, t.id not in there or t[:3] in waits) for t in taught]
+        Returns:
+            A list of `Lesson`s, oldest first. It includes those whose documents are missing.
+        """
 
-        return [] if self._run else self._look(listed)
+        def read(tables: Tables) -> list[Lesson]:
+            stored = tables.all_lessons()
+            present = tables.documents_by_id({each.id for each in stored})
+            waiting = {(each.id, each.query, each.time) for each in tables.waiting()}
+            lessons = []
+            for each in stored:
+                is_missing = each.id not in present or (each.id, each.query, each.time) in waiting
+                lessons.append(Lesson(each.query, each.id, is_missing))
+            return lessons
+
+        return [] if self._run else self._read_tables(read)
 
     def consolidate(self) -> bool:
-        """Tunes the body with generative memory. Returns whether that was better, and is kept."""
+        """Tunes the model on the lessons, while replaying pseudo-queries for the documents.
+
+        This is DSI++'s generative memory, and it takes minutes. Held-out queries decide whether the
+        tuned model replaces the old one.
+
+        Returns:
+            True if the tuned model was kept.
+        """
         from lljax.index import building
 
-        with self._changing() as state:
+        with self._writing() as state:
             require(len(self), "The index is empty, so there is nothing to consolidate.")
             return building.consolidate(state)
 
     def upgrade(self, model: str = SENTENCE_ENCODER) -> None:
-        """Indexes all documents anew with another model. Lessons and metadata stay."""
+        """Indexes all documents again with another model. Lessons and metadata are kept.
+
+        Args:
+            model: The hub name or the folder of a sentence encoder or of a T5.
+        """
         from lljax.index import building
 
-        with self._changing() as state:
-            contents = building.contents(state), state.manifest.get("folders")
-            building.build(self._store, os.fspath(model), state.settings, *contents)
+        with self._writing() as state:
+            change = building.as_change(state)
+            folders = state.manifest.get("folders")
+            building.build(self._store, os.fspath(model), state.settings, change, folders)
 
     def search(
         self,
@@ -230,14 +312,19 @@ class Index:
         where: Where | None = None,
         rerank: bool | str = False,
     ) -> list[Hit]:
-        """The best documents, each with its best passage.
+        """Finds the documents that best match a query.
 
         Args:
-            query: Words or a question.
-            k: How many. BM25 may find fewer.
-            ranking: "model", "bm25", or "hybrid" for both.
-            where: Only documents with this metadata count. A list allows any of its values.
-            rerank: Whether a cross-encoder reads the best ten again, or the name of one.
+            query: A question, or some words to look for.
+            k: The number of documents to return. BM25 may find fewer.
+            ranking: How to rank, which is "model", "bm25", or "hybrid" for both together.
+            where: The metadata that a document must have, such as {"year": 2024}. A list of values
+                allows any of them.
+            rerank: Whether a cross-encoder reranks the best ten documents. A string is the name of
+                the cross-encoder to use.
+
+        Returns:
+            A list of `Hit`s, the best first. Each has a document and its best passage.
         """
         return self.search_many([query], k, ranking, where=where, rerank=rerank)[0]
 
@@ -250,7 +337,13 @@ class Index:
         where: Where | None = None,
         rerank: bool | str = False,
     ) -> list[list[Hit]]:
-        """`search` for each query, and faster than one by one."""
+        """Searches for each of `queries`, which is faster than calling `search` for each.
+
+        The other arguments are those of `search`.
+
+        Returns:
+            A list of `Hit`s for each query.
+        """
         _check_ranking(ranking)
         require(k > 0, f"k must be above zero, not {k}.")
         require(not isinstance(queries, str), "search_many takes a list. For one, use search.")
@@ -267,50 +360,65 @@ class Index:
         ranking: str = "hybrid",
         rerank: bool | str = False,
     ) -> evaluation.Scores:
-        """Hits@1, Hits@10, MRR@10 and nDCG@10 in percent, under each of the three rankings.
-
-        The result is a dict. Its attribute `ranks` has each query's rank under `ranking`.
+        """Scores the model, BM25 and their hybrid on queries with known answers.
 
         Args:
-            beir_dir: A BEIR folder; a table with a `query` and the `id` that answers it; or
-                queries as `teach_many` takes them.
-            split: Of a BEIR folder: "train", "dev" or "test".
-            trec_run: A file for each query's best ten documents, in TREC's format.
-            ranking: The one that is written there.
-            rerank: As for `search`.
+            beir_dir: The queries and their answers. Give a BEIR folder, a table with the columns
+                `query` and `id`, or a dict from a document's id to the queries that it answers.
+            split: The split of a BEIR folder to use, which is "train", "dev" or "test".
+            trec_run: A file to which each query's best ten documents are written, in TREC's format.
+            ranking: The ranking that is written to `trec_run` and that gives the result's `ranks`.
+            rerank: Whether a cross-encoder reranks the best ten documents, or the name of one.
+
+        Returns:
+            A dict from each of the three rankings to its `hits@1`, `hits@10`, `mrr@10` and
+            `ndcg@10`, in percent. Its attribute `ranks` lists each query's text with the rank of
+            its first answer, or with None if that is not among the first ten.
         """
         _check_ranking(ranking)
         judged = evaluation.read_judged(beir_dir, split, self.ids)
-        taught = {plain(each.query) for each in self.lessons() if not each.is_missing}
-        if seen := sum(plain(text) in taught for text in judged.texts.values()):
+        taught = {normalise_query(each.query) for each in self.lessons() if not each.is_missing}
+        if seen := sum(normalise_query(text) in taught for text in judged.texts.values()):
             logger.warning("%s queries were taught, which flatters the scores.", f"{seen:,}")
         if trec_run is not None:
             evaluation.check_trec_run(trec_run)
-        texts, found = [*judged.texts.values()], list[dict[str, evaluation.Ranked]]()
-        for start in range(0, len(texts), 1024):  # Hits hold whole documents.
-            for each in self._search(
-                texts[start:][:1024], RANKINGS, evaluation.DEPTH + 1, None, rerank
-            ):
-                found.append({name: [(h.id, h.score) for h in hits] for name, hits in each.items()})
-        by_name = {name: judged.without_own([each[name] for each in found]) for name in RANKINGS}
+        texts = list(judged.texts.values())
+        depth = evaluation.DEPTH + 1  # One hit may be the query itself, which is dropped.
+        found: dict[str, list[evaluation.Ranked]] = {name: [] for name in RANKINGS}
+        for start in range(0, len(texts), _EVALUATION_BATCH):
+            batch = texts[start : start + _EVALUATION_BATCH]
+            for result in self._search(batch, RANKINGS, depth, None, rerank):
+                for name, hits in result.items():
+                    found[name].append([(hit.id, hit.score) for hit in hits])
+        by_name = {name: judged.without_own(found[name]) for name in RANKINGS}
         if trec_run is not None:
             evaluation.write_trec_run(trec_run, ranking, by_name[ranking])
-        scores = evaluation.Scores({name: judged.scores(own) for name, own in by_name.items()})
+        scores = evaluation.Scores({name: judged.scores(by_name[name]) for name in RANKINGS})
         scores.ranks = judged.ranks(by_name[ranking])
         return scores
 
     def get(self, id: str) -> Document:
-        """The document with this id."""
+        """Looks a document up by its `id`, and raises a `UserError` if there is none.
+
+        Returns:
+            The `Document`, with its whole text and its metadata.
+        """
         require(not self._run, "A run folder's documents come only with the hits of a search.")
 
         def read(tables: Tables) -> Document:
-            (held,) = tables.named(_known(tables, {id}, "Check its spelling.").values()).values()
-            return tables.document(held.key)
+            stored_id = _existing_ids(tables, {id}, "Check its spelling.")[id]
+            return tables.document(tables.documents_by_id([stored_id])[stored_id].key)
 
-        return self._look(read)
+        return self._read_tables(read)
 
     def info(self) -> dict[str, Any]:
-        """What the index holds, and how it was made."""
+        """Describes what the index holds, and how it was made.
+
+        Returns:
+            A dict of what `lljax index info` prints. It includes the `model`, the `settings`, the
+            numbers of `documents`, `passages` and lessons (`training_queries`), the `folders` that
+            the index follows, and its size on disk in `bytes`.
+        """
         if self._run:
             return self._run.manifest | {"documents": len(self._run.ids)}
         return self._read(State.info)
@@ -318,64 +426,89 @@ class Index:
     @property
     def ids(self) -> list[str]:
         """The ids of all documents, in no particular order."""
-        return list(self._run.ids if self._run else self._look(Tables.everything))
+        return list(self._run.ids if self._run else self._read_tables(Tables.all_documents))
 
     def __len__(self) -> int:
-        return len(self._run.ids) if self._run else self._look(lambda t: t.count("documents"))
+        return (
+            len(self._run.ids) if self._run else self._read_tables(lambda t: t.count("documents"))
+        )
 
     def __contains__(self, id_: Any) -> bool:
-        return id_ in self._run.ids if self._run else bool(self._look(lambda t: t.named([id_])))
+        return (
+            id_ in self._run.ids
+            if self._run
+            else bool(self._read_tables(lambda t: t.documents_by_id([id_])))
+        )
 
     def _search(
-        self, texts: list[str], rankings: Sequence[str], k: int, where: Any, rerank: bool | str
+        self,
+        texts: list[str],
+        rankings: Sequence[str],
+        k: int,
+        where: Where | None,
+        rerank: bool | str,
     ) -> list[dict[str, list[Hit]]]:
         if self._run:
             require(not (where or rerank), "A run folder's search cannot be filtered or reranked.")
             return list(self._run.search(texts, rankings, k)) if texts else []
-        name = searching.RERANKER if rerank is True else rerank or None
-        return self._read(lambda state: [*searching.search(state, texts, rankings, k, where, name)])
+        reranker = searching.RERANKER if rerank is True else rerank or None
+        return self._read(
+            lambda state: list(searching.search(state, texts, rankings, k, where, reranker))
+        )
 
-    def _remember(self, folder: str, root: str) -> None:
-        """The folders that it follows. One that has no documents left is dropped."""
-        state = self._latest(self._store.manifest())
-        if (known := state.manifest.get("folders", {})).get(folder) != root:
-            kept = self._look(lambda tables: {f: known[f] for f in known if tables.under(Path(f))})
-            new = state.in_todays_format() if state.is_old else state
-            self._store.commit(new.stored | {"folders": kept | {folder: root}})
+    def _record_folder(self, folder: str, root: str) -> None:
+        """Adds a folder to those that the index follows, and drops any that has no documents."""
+        state = self._state_of(self._store.manifest())
+        followed = state.manifest.get("folders", {})
+        if followed.get(folder) == root:
+            return
+        kept = self._read_tables(
+            lambda tables: {f: followed[f] for f in followed if tables.documents_under(Path(f))}
+        )
+        new = state.converted() if state.is_format_1 else state
+        self._store.commit(new.stored | {"folders": kept | {folder: root}})
 
     def _unteach(self, pairs: Sequence[tuple[str, str | None]]) -> int:
-        with self._changing() as state:
-            lessons = named(self._look(Tables.all_lessons), pairs)
-            self._edit(state, Change(untaught=[*lessons]))
+        with self._writing() as state:
+            lessons = find_lessons(self._read_tables(Tables.all_lessons), pairs)
+            self._apply(state, Change(untaught=[*lessons]))
         return len(lessons)
 
     def _read(self, function: Callable[[State], _T]) -> _T:
-        return self._store.read(lambda manifest: function(self._latest(manifest)))
+        """Calls `function` on the latest state, without the writer's lock."""
+        return self._store.read(lambda manifest: function(self._state_of(manifest)))
 
-    def _look(self, function: Callable[[Tables], _T]) -> _T:
-        def look(state: State) -> _T:
+    def _read_tables(self, function: Callable[[Tables], _T]) -> _T:
+        """Calls `function` in a transaction on the latest state, without the writer's lock."""
+
+        def read(state: State) -> _T:
             with state.database.transaction() as tables:
                 return function(tables)
 
-        return self._read(look)
+        return self._read(read)
 
-    def _latest(self, manifest: dict[str, Any]) -> State:
-        if (state := self._state) is None or state.stored != manifest:
-            state = self._state = State(self._store, manifest)
+    def _state_of(self, manifest: Manifest) -> State:
+        """Returns the state for a manifest. The last one is reused, with its loaded model."""
+        state = self._state  # Another thread may replace the attribute at any time.
+        if state is None or state.stored != manifest:
+            state = State(self._store, manifest)
+            self._state = state
         return state
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[State]:
+    def _writing(self) -> Iterator[State]:
+        """Holds the writer's lock, and yields the latest state."""
         self._store.require_no_run()
         with self._store.writing():
-            yield self._latest(self._store.manifest())
+            yield self._state_of(self._store.manifest())
 
-    def _edit(self, state: State, change: Change) -> None:
+    def _apply(self, state: State, change: Change) -> None:
+        """Applies a change, unless it is empty. An index of format 1 is converted on the way."""
         if not any(vars(change).values()):
             return
-        new = state.in_todays_format() if state.is_old else state
-        edit(new, change, self._store.work_folder(digest([state.stored])))
-        if state.is_old:
+        new = state.converted() if state.is_format_1 else state
+        apply_change(new, change, self._store.work_folder(digest([state.stored])))
+        if state.is_format_1:
             self._store.commit(new.stored)
         self._store.clear_work()
 
@@ -389,40 +522,68 @@ def sync(
     include_ignored: bool | None = None,
     model: str | None = None,
 ) -> Synced:
-    """`Index(out).sync(folder)`, which makes the index if there is none.
+    """Makes an index match a folder's files, and first makes the index if there is none.
 
     Args:
-        folder, root, replace, include_ignored: As for `Index.sync`.
+        folder: The folder of files. If it is missing or has no files, nothing is deleted.
         out: The index's folder.
-        model: As for `Index.build`. An index that is there must have it already.
+        root: The folder that the files' ids are relative to. None keeps the root of an earlier
+            sync, and otherwise means `folder`.
+        replace: Whether a file may replace a document from another source that has its id.
+        include_ignored: Whether to index the files that git ignores. None keeps the last choice,
+            and otherwise leaves those files out.
+        model: The hub name or the folder of a new index's model, or None for the default. An
+            existing index must have this model already.
+
+    Returns:
+        A `Synced`, which lists the documents that were added, changed, renamed and deleted.
 
     Example:
-        lljax.index.sync("notes/", "notes.index")
+        >>> from pathlib import Path
+        >>> from lljax.index import sync
+        >>> Path("notes").mkdir()
+        >>> _ = Path("notes/tea.md").write_text("Steep green tea at 80 degrees.")
+        >>> sync("notes", "notes.index", model="random:tiny").added
+        ['tea.md']
+        >>> _ = Path("notes/tea.md").rename("notes/green.md")
+        >>> sync("notes", "notes.index").renamed
+        {'tea.md': 'green.md'}
     """
-    store, paths = Store(out), syncing.whole_paths(folder, root)
+    store = Store(out)
+    folder_path, root_path = syncing.absolute_paths(folder, root)
     store.require_no_run()
     with store.writing(new=None):
         if not store.exists():
             from lljax.index import building
 
-            with Database(None).transaction() as nothing:
-                change, done = syncing.plan(nothing, *paths, replace, include_ignored)
+            with Database(None).transaction() as empty:
+                change, done = syncing.plan(empty, folder_path, root_path, replace, include_ignored)
             syncing.report(done, is_empty=True)
-            name, folders = os.fspath(model or SENTENCE_ENCODER), {str(paths[0]): str(paths[1])}
-            building.build(store, name, Settings(), change, folders)
+            folders = {str(folder_path): str(root_path)}
+            building.build(store, os.fspath(model or SENTENCE_ENCODER), Settings(), change, folders)
             return done
-        own = store.manifest()["model"]
-    require(model in (None, own), f"{out} has the model {own}. `lljax index upgrade` changes it.")
+        current = store.manifest()["model"]
+    require(
+        model in (None, current),
+        f"{out} has the model {current}. `lljax index upgrade` changes it.",
+    )
     return Index(out).sync(folder, root=root, replace=replace, include_ignored=include_ignored)
 
 
-def _known(tables: Tables, ids: set[Any], outcome: str) -> dict[str, str]:
-    """The index's spelling of each id. A shell may spell the accents of a file's name otherwise."""
-    exact = tables.named(ids)
-    spelt = {i: i if i in exact or not isinstance(i, str) else file_id(i) for i in ids}
-    if unknown := set(spelt.values()) - tables.named(spelt.values()).keys():
-        raise UserError(f"The index has no document with the id {some(unknown)}. {outcome}")
-    return spelt
+def _existing_ids(tables: Tables, ids: set[Any], outcome: str) -> dict[str, str]:
+    """Returns the index's spelling of each id, and raises an error if any id is unknown.
+
+    The spellings can differ because a shell may encode the accents of a file's name differently.
+    `outcome` is the last sentence of the error's message.
+    """
+    exact = tables.documents_by_id(ids)
+    spellings = {
+        id_: file_id(id_) if isinstance(id_, str) and id_ not in exact else id_ for id_ in ids
+    }
+    unknown = set(spellings.values()) - tables.documents_by_id(spellings.values()).keys()
+    if unknown:
+        raise UserError(f"The index has no document with the id {format_some(unknown)}. {outcome}")
+    return spellings
 
 
 def _check_ranking(ranking: str) -> None:

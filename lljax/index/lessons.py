@@ -1,6 +1,7 @@
-"""What an index was taught, as a memory of queries.
+"""The lessons that an index was taught, held as a memory of queries.
 
-A lesson counts only as far as a query is like it, so no document wins for having been taught.
+A lesson counts only as far as a new query is similar to its own. So no document wins merely for
+having been taught.
 """
 
 import re
@@ -13,82 +14,121 @@ import numpy as np
 
 from lljax.data.documents.notes import file_id
 from lljax.errors import require
-from lljax.index.database import Taught
-from lljax.index.lexicon import Lexicon, Postings, Words
-from lljax.index.records import some
+from lljax.index.database import StoredLesson
+from lljax.index.lexicon import Lexicon, Postings, QueryTerms
+from lljax.index.records import format_some
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """The document `id` answers `query`. While that document `is_missing`, the lesson waits."""
+    """A query together with a document that answers it, as `Index.teach` records them.
+
+    Attributes:
+        query: The query's text.
+        id: The id of the document that answers the query.
+        is_missing: Whether the text that the lesson was taught for is no longer in the index. Such
+            a lesson has no effect until that text comes back.
+    """
 
     query: str
     id: str
     is_missing: bool = False
 
 
-def plain(query: str) -> str:
-    """The same for queries that differ only in letter case, spacing or a closing mark."""
+def normalise_query(query: str) -> str:
+    """Removes differences of letter case, spacing and final punctuation from a query."""
     text = re.sub(r"\s+", " ", unicodedata.normalize("NFKC", query).casefold()).strip()
     return text.rstrip(" ?!.") or text
 
 
-def named(taught: Sequence[Taught], pairs: Sequence[tuple[str, str | None]]) -> set[Taught]:
-    """The lessons that are to be undone: each query's for its id, or with None for any."""
-    known: dict[tuple[str, str | None], list[Taught]] = {}
-    for each in taught:
-        for id_ in (each.id, None):
-            known.setdefault((plain(each.query), id_), []).append(each)
-    pairs = [(q, i if (plain(q), i) in known else i and file_id(str(i))) for q, i in pairs]
-    unknown = [query for query, id_ in pairs if (plain(query), id_) not in known]
-    require(not unknown, f"There is no such lesson for {some(unknown)}. Nothing was undone.")
-    return {each for query, id_ in pairs for each in known[plain(query), id_]}
+def find_lessons(
+    lessons: Sequence[StoredLesson], pairs: Sequence[tuple[str, str | None]]
+) -> set[StoredLesson]:
+    """Returns the lessons that the user wants undone, and raises an error if one is unknown.
+
+    Args:
+        lessons: All of the index's lessons.
+        pairs: Queries, each with a document's id, or with None for all of the query's lessons.
+    """
+    known: dict[tuple[str, str | None], list[StoredLesson]] = {}
+    for lesson in lessons:
+        for id_ in (lesson.id, None):
+            known.setdefault((normalise_query(lesson.query), id_), []).append(lesson)
+    found = set()
+    unknown = []
+    for query, id_ in pairs:
+        normalised = normalise_query(query)
+        if id_ and (normalised, id_) not in known:
+            id_ = file_id(str(id_))  # A shell may encode the accents of a file's name differently.
+        if (normalised, id_) in known:
+            found.update(known[normalised, id_])
+        else:
+            unknown.append(query)
+    require(not unknown, f"There is no such lesson for {format_some(unknown)}. Nothing was undone.")
+    return found
 
 
-class Memory:
-    """The lessons whose documents are there, given each document's number by its id."""
+class LessonMemory:
+    """The lessons whose documents are in the index, arranged for scoring a query against them.
 
-    def __init__(self, taught: Sequence[Taught], numbers: Mapping[str, int], lexicon: Lexicon):
-        self.taught, self._lexicon = [each for each in taught if each.id in numbers], lexicon
-        self.documents = np.array([numbers[each.id] for each in self.taught], int)
+    Args:
+        lessons: The index's active lessons.
+        numbers: The number of each document, by its id.
+        lexicon: The terms of all documents.
+
+    Attributes:
+        lessons: The lessons whose documents are in `numbers`. A lesson's number is its position.
+        documents: The number of each lesson's document.
+        by_query: The numbers of the lessons that have each normalised query.
+        copies: The number of lessons that share each lesson's query.
+    """
+
+    def __init__(
+        self, lessons: Sequence[StoredLesson], numbers: Mapping[str, int], lexicon: Lexicon
+    ):
+        self._lexicon = lexicon
+        self.lessons = [lesson for lesson in lessons if lesson.id in numbers]
+        self.documents = np.array([numbers[lesson.id] for lesson in self.lessons], int)
         self.by_query: dict[str, list[int]] = {}
-        for number, each in enumerate(self.taught):
-            self.by_query.setdefault(plain(each.query), []).append(number)
-        self.copies = np.ones(len(self.taught))  # How many lessons have each one's query.
-        for own in self.by_query.values():
-            self.copies[own] = len(own)
+        for number, lesson in enumerate(self.lessons):
+            self.by_query.setdefault(normalise_query(lesson.query), []).append(number)
+        self.copies = np.ones(len(self.lessons))
+        for group in self.by_query.values():
+            self.copies[group] = len(group)
 
     def answers(self, query: str) -> dict[int, float]:
-        """The documents that were taught for this very query, and when."""
-        own = self.by_query.get(plain(query), ())
-        return {int(self.documents[number]): self.taught[number].time for number in own}
+        """Returns the documents that were taught for exactly this query, each with the time."""
+        numbers = self.by_query.get(normalise_query(query), ())
+        return {int(self.documents[number]): self.lessons[number].time for number in numbers}
 
-    def shared_words(self, words: Words) -> np.ndarray:
-        """The cosine of the query with each lesson, over words weighted by their rarity."""
-        postings, norms = self._postings
-        rarity = self._rarity(words.telling)
-        term, lessons, _ = postings.find(words.telling)
-        shared = np.bincount(lessons, rarity[term], len(norms))
-        return shared / np.sqrt(norms * rarity.sum() + 1e-9)
+    def keyword_similarity(self, terms: QueryTerms) -> np.ndarray:
+        """Returns the cosine of the query with each lesson, over keywords weighted by IDF."""
+        postings, squared_norms = self._postings
+        idf = self._idf(terms.keywords)
+        term, lessons, _ = postings.find(terms.keywords)
+        shared = np.bincount(lessons, idf[term], len(squared_norms))
+        return shared / np.sqrt(squared_norms * idf.sum() + 1e-9)
 
-    def best(self, values: np.ndarray) -> np.ndarray:
-        """For each document, the highest value of its lessons, and at least 0."""
-        found = np.zeros(self._lexicon.documents.count)
-        np.maximum.at(found, self.documents, values)
-        return found
+    def max_by_document(self, values: np.ndarray) -> np.ndarray:
+        """Returns the highest of each document's lessons' `values`, or 0 if that is higher."""
+        highest = np.zeros(self._lexicon.documents.count)
+        np.maximum.at(highest, self.documents, values)
+        return highest
 
-    def total(self, values: np.ndarray) -> np.ndarray:
+    def sum_by_document(self, values: np.ndarray) -> np.ndarray:
+        """Returns the sum of each document's lessons' `values`."""
         return np.bincount(self.documents, values, self._lexicon.documents.count)
 
     @cached_property
     def _postings(self) -> tuple[Postings, np.ndarray]:
-        terms = [Words.of(each.query).telling for each in self.taught]
-        codes = [code for own in terms for code in own]
-        lessons = np.repeat(np.arange(len(terms)), [len(own) for own in terms])
-        norms = np.bincount(lessons, self._rarity(codes), len(terms))
-        return Postings(np.array(codes, "u4"), lessons, len(terms)), norms
+        """The inverted index of the lessons' keywords, and the summed IDF of each lesson."""
+        keywords = [QueryTerms.of(lesson.query).keywords for lesson in self.lessons]
+        codes = [code for of_lesson in keywords for code in of_lesson]
+        lessons = np.repeat(np.arange(len(keywords)), [len(of_lesson) for of_lesson in keywords])
+        squared_norms = np.bincount(lessons, self._idf(codes), len(keywords))
+        return Postings(np.array(codes, "u4"), lessons, len(keywords)), squared_norms
 
-    def _rarity(self, terms: Sequence[int]) -> np.ndarray:
-        """A word that no document has is the rarest of all."""
-        rarity = self._lexicon.passages.rarity(terms)
-        return np.where(rarity > 0, rarity, np.log(2 * self._lexicon.passages.count + 2))
+    def _idf(self, terms: Sequence[int]) -> np.ndarray:
+        """Returns each term's IDF among passages. A term that no passage has gets the highest."""
+        idf = self._lexicon.passages.idf(terms)
+        return np.where(idf > 0, idf, np.log(2 * self._lexicon.passages.count + 2))

@@ -1,4 +1,8 @@
-"""Matching a query's words: BM25 over documents and passages, and how close together they stand."""
+"""Lexical matching: BM25 over documents and passages, and the proximity of a query's terms.
+
+Each term is represented by its code, which is a 32-bit hash. A document is stored as the sequence
+of its terms' codes, with markers where its title, sentences and passages end.
+"""
 
 import re
 import zlib
@@ -12,213 +16,306 @@ from lljax.data import Document, Layout
 from lljax.index.passages import SENTENCE_END, Span
 from lljax.retrieval.terms import SIGN_WEIGHT, TIE_WEIGHT, terms_of, words_of
 
-# A stem's code is odd, and that of any other term is even and above these marks.
-_SENTENCE, _TITLE, _PASSAGE = 0, 2, 4
-# Letters and digits with what joins them, as in ERR_4021, 0x8007, AB-12-X and 3.11.4.
+# The end markers. A stem's code is odd, and any other term's code is even and at least 8.
+_SENTENCE = 0
+_TITLE = 2
+_PASSAGE = 4
+# Letters and digits with the punctuation that joins them, as in ERR_4021, AB-12-X and 3.11.4.
 IDENTIFIER = re.compile(r"\w+(?:[-./:]+\w+)*")
 _JOINED = re.compile(r"\w[-./:]+\w")
-# They are rare in documents, but say nothing of what a question is about.
-_ASKING = "what which who whom whose when where why how do does did were has have had can many much"
-_USUAL_QUERY = 20.0  # The rarities of a question's words add up to about this.
+# These words have a high IDF, since documents ask few questions, but they do not show the subject.
+_QUESTION_WORDS = (
+    "what which who whom whose when where why how do does did were has have had can many much"
+)
+_TYPICAL_IDF_SUM = 20.0  # The IDFs of a typical question's keywords add up to about this.
 
 
-def _stem(term: str) -> int:
+def _stem_code(term: str) -> int:
     return zlib.crc32(term.encode()) | 1
 
 
-def _minor(term: str) -> int:
+def _other_code(term: str) -> int:
     return (zlib.crc32(term.encode()) | 8) & ~1
 
 
-_ASKING_STEMS = frozenset(map(_stem, terms_of(_ASKING).stems))
+_QUESTION_STEMS = frozenset(map(_stem_code, terms_of(_QUESTION_WORDS).stems))
 
 
 def pack_terms(document: Document, spans: Sequence[Span]) -> bytes:
-    """The terms' codes in order, with marks after each sentence, the title and each passage."""
+    """Returns a document's codes in order, with markers after its title, sentences and passages."""
     front_matter = document.text[: (document.layout or Layout()).body]
     codes = [*_codes(f"{document.title} {front_matter}"), _TITLE]
     for start, end in spans:
         for sentence in SENTENCE_END.split(document.text[start:end]):
             codes += (*_codes(sentence), _SENTENCE)
-        codes[-1] = _PASSAGE
+        codes[-1] = _PASSAGE  # This marker ends the passage's last sentence too.
     return np.array(codes, "<u4").tobytes()
 
 
 def pack_name(name: str, packed: bytes) -> bytes:
-    """The codes of a file's name that its title lacks, given what `pack_terms` made of the file."""
+    """Returns the codes of a file's name that its title lacks, given the file's `pack_terms`."""
     codes = np.frombuffer(packed, "<u4")
-    title = set(codes[: (codes == _TITLE).argmax()].tolist())
+    title_end = (codes == _TITLE).argmax()
+    title = set(codes[:title_end].tolist())
     return np.array([code for code in _codes(name) if code not in title], "<u4").tobytes()
 
 
 def _codes(text: str) -> Iterable[int]:
     stems, signs, ties = terms_of(text)
-    return (*map(_stem, stems), *map(_minor, [*signs, *ties, *_compounds(text)]))
+    return (*map(_stem_code, stems), *map(_other_code, [*signs, *ties, *_compounds(text)]))
 
 
 def _compounds(text: str) -> list[str]:
-    """Identifiers that BM25 takes apart, though only the whole may be rare."""
+    """Returns identifiers such as AB-12-X, which BM25 splits though only the whole may be rare."""
     found = IDENTIFIER.findall(text) if _JOINED.search(text) else ()
     return [name.casefold() for name in found if _JOINED.search(name) and re.search(r"\d", name)]
 
 
-def named_terms(text: str) -> dict[str, int]:
-    """Returns the code of each word and identifier."""
-    terms = {name: _minor(name) for name in _compounds(text)}
-    return terms | {word: _stem(s[0]) for word in words_of(text) if (s := terms_of(word).stems)}
+def codes_by_word(text: str) -> dict[str, int]:
+    """Returns the code of each word and each compound identifier in a text."""
+    codes = {name: _other_code(name) for name in _compounds(text)}
+    for word in words_of(text):
+        stems = terms_of(word).stems
+        if stems:
+            codes[word] = _stem_code(stems[0])
+    return codes
 
 
-class Words(NamedTuple):
-    """A query's terms, as codes."""
+class QueryTerms(NamedTuple):
+    """A query's terms, as codes. `lljax.retrieval.terms.Terms` defines stems, signs and ties.
 
-    all: list[int]  # With repeats, as BM25 counts them.
+    Attributes:
+        all: The stems and the signs, with repeats, as BM25 counts them.
+        weights: The weight of each term in `all`.
+        ties: The terms that only break ties, such as stop words.
+        keywords: The stems and the signs without question words, each once and in order. If that
+            leaves none, they are the stems, or else the ties.
+    """
+
+    all: list[int]
     weights: list[float]
     ties: list[int]
-    telling: list[int]  # Each once and in order, without the words that only ask.
+    keywords: list[int]
 
     @classmethod
-    def of(cls, text: str) -> "Words":
+    def of(cls, text: str) -> "QueryTerms":
         terms = terms_of(text)
-        stems, signs = [*map(_stem, terms.stems)], [*map(_minor, terms.signs)]
-        ties, weights = [*map(_minor, terms.ties)], [1.0] * len(stems) + [SIGN_WEIGHT] * len(signs)
-        telling = [code for code in stems if code not in _ASKING_STEMS] + signs
-        return cls(stems + signs, weights, ties, list(dict.fromkeys(telling or stems or ties)))
+        stems = [_stem_code(stem) for stem in terms.stems]
+        signs = [_other_code(sign) for sign in terms.signs]
+        ties = [_other_code(tie) for tie in terms.ties]
+        weights = [1.0] * len(stems) + [SIGN_WEIGHT] * len(signs)
+        keywords = [code for code in stems if code not in _QUESTION_STEMS] + signs
+        return cls(stems + signs, weights, ties, list(dict.fromkeys(keywords or stems or ties)))
 
     @property
-    def informative(self) -> list[int]:
-        """The stems, without those of words that only ask. There may be none."""
-        return [code for code in self.all if code & 1 and code not in _ASKING_STEMS]
+    def content_stems(self) -> list[int]:
+        """The stems without those of question words. There may be none."""
+        return [code for code in self.all if code & 1 and code not in _QUESTION_STEMS]
 
 
 class Postings:
-    """How often each term stands in each of `count` units, given the unit of every code."""
+    """An inverted index, which holds the frequency of each term in each unit.
+
+    A unit is a document, a passage, a file's name or a lesson.
+
+    Args:
+        codes: The codes of all units, end to end.
+        units: The number of the unit that each code is in.
+        count: The number of units.
+    """
 
     def __init__(self, codes: np.ndarray, units: np.ndarray, count: int):
-        terms = codes > _PASSAGE
-        pairs = codes[terms].astype(np.uint64) << np.uint64(32) | units[terms].astype(np.uint64)
-        pairs, counts = np.unique(pairs, return_counts=True)
-        self._terms, self._units = (pairs >> np.uint64(32)).astype("u4"), pairs.astype("i4")
-        self._counts, self.count = counts.astype(np.float32), count
-        self.lengths = np.bincount(units[codes & 1 == 1], minlength=count)
-        self._relative = self.lengths / max(self.lengths.sum() / max(count, 1), 1e-9)
+        self.count = count
+        # With the code in the high 32 bits and the unit in the low ones, a single sort orders the
+        # postings by term and then by unit.
+        is_term = codes > _PASSAGE
+        pairs = codes[is_term].astype(np.uint64) << np.uint64(32) | units[is_term].astype(np.uint64)
+        pairs, frequencies = np.unique(pairs, return_counts=True)
+        self._terms = (pairs >> np.uint64(32)).astype("u4")
+        self._units = pairs.astype("i4")
+        self._frequencies = frequencies.astype(np.float32)
+        is_stem = (codes & 1) == 1  # Only stems count towards a unit's length.
+        self.lengths = np.bincount(units[is_stem], minlength=count)
+        mean_length = self.lengths.sum() / max(count, 1)
+        self._relative_lengths = self.lengths / max(mean_length, 1e-9)
 
     def find(self, terms: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each unit that has one of `terms`: which term, the unit and how often."""
-        starts, sizes = self._ranges(terms)
-        at = spread(starts, sizes)
-        return np.repeat(np.arange(len(terms)), sizes), self._units[at], self._counts[at]
+        """Looks up the postings of `terms`.
 
-    def rarity(self, terms: Sequence[int]) -> np.ndarray:
-        """Lucene's inverse document frequency, and 0 for a term that no unit has."""
-        sizes = self._ranges(terms)[1]
-        return np.log1p((self.count - sizes + 0.5) / (sizes + 0.5)) * (sizes > 0)
+        Returns:
+            Three arrays with an entry for each posting. They hold the term's position in `terms`,
+            the unit, and the term's frequency in that unit.
+        """
+        starts, sizes = self._ranges(terms)
+        at = _concatenated_ranges(starts, sizes)
+        return np.repeat(np.arange(len(terms)), sizes), self._units[at], self._frequencies[at]
+
+    def idf(self, terms: Sequence[int]) -> np.ndarray:
+        """Returns Lucene's inverse document frequency of each term, or 0 if no unit has it."""
+        _, unit_counts = self._ranges(terms)
+        idf = np.log1p((self.count - unit_counts + 0.5) / (unit_counts + 0.5))
+        return np.where(unit_counts > 0, idf, 0.0)
 
     def bm25(
         self, terms: Sequence[int], weights: np.ndarray, k1: float = 1.5, b: float = 0.75
     ) -> np.ndarray:
-        term, units, counts = self.find(terms)
-        parts = weights[term] * counts / (counts + k1 * (1 - b + b * self._relative[units]))
-        return np.bincount(units, parts, self.count).astype(float)
+        """Returns each unit's BM25 score. The terms' `weights` take the place of their IDFs."""
+        term, units, frequencies = self.find(terms)
+        saturation = k1 * (1 - b + b * self._relative_lengths[units])
+        scores = weights[term] * frequencies / (frequencies + saturation)
+        return np.bincount(units, scores, self.count).astype(float)
 
     def _ranges(self, terms: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns where each term's postings start, and how many it has."""
         wanted = np.array(terms, "u4")
         starts = self._terms.searchsorted(wanted)
         return starts, self._terms.searchsorted(wanted, "right") - starts
 
 
 class Lexicon:
-    """The terms of all documents, from what `pack_terms` and `pack_name` made of each.
+    """The terms of all of an index's documents. A file's name counts as part of its title.
 
-    A file's name counts as a part of its title.
+    Args:
+        packed: The result of `pack_terms` for each document.
+        names: The result of `pack_name` for each document, or nothing if none has a name.
+
+    Attributes:
+        documents: The inverted index whose units are the documents.
+        passage_to_document: The number of each passage's document.
     """
 
     def __init__(self, packed: Sequence[bytes], names: Sequence[bytes] = ()):
         self._names = names or [b""] * len(packed)
-        self._codes, sizes = _unpacked([*map(bytes.__add__, self._names, packed)])
-        self._starts, self._title_ends = (
-            sizes.cumsum() - sizes,
-            np.flatnonzero(self._codes == _TITLE),
+        with_names = [name + terms for name, terms in zip(self._names, packed, strict=True)]
+        self._codes, sizes = _unpack(with_names)
+        # These three are positions in `_codes`.
+        self._document_starts = sizes.cumsum() - sizes
+        self._title_ends = np.flatnonzero(self._codes == _TITLE)
+        self._passage_ends = np.flatnonzero(self._codes == _PASSAGE)
+        self.passage_to_document = (
+            self._document_starts.searchsorted(self._passage_ends, "right") - 1
         )
-        self._ends = np.flatnonzero(self._codes == _PASSAGE)
-        self.owners = self._starts.searchsorted(self._ends, "right") - 1  # Of each passage.
         self.documents = _postings(self._codes, sizes)
 
     @cached_property
     def passages(self) -> Postings:
-        """A title counts with the first passage."""
-        if len(self._ends) == len(self._starts):
+        """The inverted index whose units are the passages. A title counts with the first one."""
+        if len(self._passage_ends) == len(self._document_starts):
             return self.documents
-        return _postings(self._codes, np.diff(self._ends, prepend=-1))
+        return _postings(self._codes, np.diff(self._passage_ends, prepend=-1))
 
     @cached_property
     def _name_postings(self) -> Postings:
-        return _postings(*_unpacked(self._names))
+        return _postings(*_unpack(self._names))
 
-    def in_names(self, words: Words, worth: np.ndarray) -> np.ndarray:
-        """For each file, the worth of the words in its name, times their share of that name."""
+    def name_scores(self, terms: QueryTerms, weights: np.ndarray) -> np.ndarray:
+        """Returns the weight of the keywords in each file's name, times their share of the name."""
         postings = self._name_postings
-        term, files, counts = postings.find(words.telling)
-        share = np.bincount(files, counts, postings.count) / postings.lengths.clip(min=1)
-        return np.bincount(files, worth[term], postings.count) * share.clip(max=1)
+        term, files, frequencies = postings.find(terms.keywords)
+        share = np.bincount(files, frequencies, postings.count) / postings.lengths.clip(min=1)
+        return np.bincount(files, weights[term], postings.count) * share.clip(max=1)
 
-    def bm25(self, words: Words) -> np.ndarray:
-        """Each document's score, as bm25s gives it. It is 0 for those that it does not find."""
-        rarity = self.documents.rarity
-        scores = self.documents.bm25(words.all, rarity(words.all) * words.weights)
-        ties = self.documents.bm25(words.ties, rarity(words.ties))
-        return scores + TIE_WEIGHT * ties * (scores > 0) if words.all else ties
+    def bm25(self, terms: QueryTerms) -> np.ndarray:
+        """Returns each document's score as the library bm25s gives it, which is 0 for no match."""
+        documents = self.documents
+        scores = documents.bm25(terms.all, documents.idf(terms.all) * terms.weights)
+        ties = documents.bm25(terms.ties, documents.idf(terms.ties))
+        if not terms.all:  # The query has only stop words.
+            return ties
+        return scores + np.where(scores > 0, TIE_WEIGHT * ties, 0.0)
 
-    def worth(self, words: Words) -> tuple[np.ndarray, float]:
-        """The rarity of each telling word, and a factor that keeps a long query's sum in scale."""
-        rarity = self.passages.rarity(words.telling)
-        size = max(rarity.sum() / _USUAL_QUERY, 0.25)
-        return rarity, 1 / max(size**0.5, size / 1.5)
+    def keyword_idf(self, terms: QueryTerms) -> tuple[np.ndarray, float]:
+        """Returns each keyword's IDF among passages, and a factor for the query's length.
 
-    def closeness(self, words: Words, worth: np.ndarray, passages: np.ndarray) -> np.ndarray:
-        """[2, passages]: the worth of the words in the best sentence or the title, and of pairs."""
-        owners, terms = self.owners[passages], np.array(words.telling, "u4")
-        if not (len(terms) and len(passages)):
+        The factor keeps a sum of IDFs on about the same scale for short and for long queries, so
+        that one weight can balance it against the cosine.
+        """
+        idf = self.passages.idf(terms.keywords)
+        relative_size = max(idf.sum() / _TYPICAL_IDF_SUM, 0.25)
+        return idf, 1 / max(relative_size**0.5, relative_size / 1.5)
+
+    def proximity(self, terms: QueryTerms, weights: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        """Scores passages by how close together the query's keywords are in them.
+
+        Args:
+            terms: The query's terms.
+            weights: The weight of each keyword.
+            passages: The numbers of the passages to score.
+
+        Returns:
+            An array of shape [2, passages]. Its first row is the total weight of the keywords in
+            the passage's best sentence or the document's title. Its second row sums over the pairs
+            of keywords that are adjacent both in the query and in the passage or title, each with
+            the lesser of its two weights.
+        """
+        keywords = np.array(terms.keywords, "u4")
+        if not len(keywords) or not len(passages):
             return np.zeros((2, len(passages)))
-        previous = np.where(passages > 0, self._ends[passages - 1], -1)
-        starts = np.c_[self._starts[owners], np.maximum(previous, self._title_ends[owners]) + 1]
-        sizes = np.c_[self._title_ends[owners], self._ends[passages]] + 1 - starts
-        codes = self._codes[spread(starts.ravel(), sizes.ravel())]
-        order = terms.argsort()
-        term = order[terms.searchsorted(codes, sorter=order).clip(max=len(terms) - 1)]
-        is_mark, at = codes <= _PASSAGE, np.flatnonzero(terms[term] == codes)
-        sentence, term = is_mark.cumsum()[at], term[at]
 
-        is_title = codes[is_mark] == _TITLE
-        titles, passage_of = np.flatnonzero(is_title), is_title.cumsum() - 1
-        has = np.zeros((len(is_title), len(terms)), bool)
-        has[sentence, term] = True
-        in_sentence = np.maximum.reduceat((has | has[titles][passage_of]) @ worth, titles)
-        paired = np.zeros((len(passages), len(terms) - 1), bool)
-        first = np.flatnonzero((np.diff(at) == 1) & (np.diff(term) == 1))
-        paired[passage_of[sentence[first]], term[first]] = True
-        return np.stack([in_sentence, paired @ np.minimum(worth[:-1], worth[1:])])
+        # Gather the codes of each passage, preceded by those of its document's title.
+        documents = self.passage_to_document[passages]
+        title_ends = self._title_ends[documents]
+        previous_ends = np.where(passages > 0, self._passage_ends[passages - 1], -1)
+        starts = np.c_[self._document_starts[documents], np.maximum(previous_ends, title_ends) + 1]
+        sizes = np.c_[title_ends, self._passage_ends[passages]] + 1 - starts
+        codes = self._codes[_concatenated_ranges(starts.ravel(), sizes.ravel())]
 
-    def sole_holders(self, terms: Mapping[str, int]) -> dict[str, int]:
-        """Those of a query's `named_terms` that one document alone has, each with that one."""
-        names, (term, documents, _) = list(terms), self.documents.find(list(terms.values()))
-        sole = np.flatnonzero(np.bincount(term)[term] == 1)
-        return {names[term[at]]: int(documents[at]) for at in sole}
+        # Find the positions that hold a keyword, and the keyword and the sentence at each. Every
+        # marker ends a sentence, so a title counts as one.
+        order = keywords.argsort()
+        nearest = order[keywords.searchsorted(codes, sorter=order).clip(max=len(keywords) - 1)]
+        positions = np.flatnonzero(keywords[nearest] == codes)
+        keyword = nearest[positions]
+        is_marker = codes <= _PASSAGE
+        sentence = is_marker.cumsum()[positions]
+
+        # Each passage's sentences start with its title, whose keywords count for all of them.
+        is_title = codes[is_marker] == _TITLE
+        titles = np.flatnonzero(is_title)
+        sentence_to_passage = is_title.cumsum() - 1
+        has_keyword = np.zeros((len(is_title), len(keywords)), bool)
+        has_keyword[sentence, keyword] = True
+        with_title = has_keyword | has_keyword[titles][sentence_to_passage]
+        sentence_scores = np.maximum.reduceat(with_title @ weights, titles)
+
+        # Pair i is keyword i, followed at the very next position by keyword i + 1.
+        has_pair = np.zeros((len(passages), len(keywords) - 1), bool)
+        pair_starts = np.flatnonzero((np.diff(positions) == 1) & (np.diff(keyword) == 1))
+        has_pair[sentence_to_passage[sentence[pair_starts]], keyword[pair_starts]] = True
+        pair_scores = has_pair @ np.minimum(weights[:-1], weights[1:])
+        return np.stack([sentence_scores, pair_scores])
+
+    def unique_words(self, codes: Mapping[str, int]) -> dict[str, int]:
+        """Finds the words that occur in exactly one document.
+
+        Args:
+            codes: The code of each word, as `codes_by_word` gives them.
+
+        Returns:
+            The number of that one document, by the word.
+        """
+        words = list(codes)
+        term, documents, _ = self.documents.find(list(codes.values()))
+        unique = np.flatnonzero(np.bincount(term)[term] == 1)
+        return {words[term[at]]: int(documents[at]) for at in unique}
 
     def passages_with(self, terms: Sequence[int]) -> np.ndarray:
         """Returns the passages that have all of the terms, in order."""
-        passages, counts = np.unique(self.passages.find(terms)[1], return_counts=True)
+        _, passages, _ = self.passages.find(terms)
+        passages, counts = np.unique(passages, return_counts=True)
         return passages[counts == len(terms)]
 
 
-def _unpacked(packed: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+def _unpack(packed: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """Returns all codes end to end, and how many each document has."""
     return np.frombuffer(b"".join(packed), "<u4"), np.array([len(p) // 4 for p in packed], int)
 
 
 def _postings(codes: np.ndarray, sizes: np.ndarray) -> Postings:
+    """Returns the inverted index of units that lie end to end in `codes`, with these sizes."""
     return Postings(codes, np.repeat(np.arange(len(sizes), dtype="i4"), sizes), len(sizes))
 
 
-def spread(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The positions of several ranges, one range after another."""
+def _concatenated_ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Returns `arange(start, start + size)` for each start and size, concatenated."""
     return np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())

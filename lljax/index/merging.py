@@ -1,4 +1,4 @@
-"""How documents that are added meet those that an index holds, so that none is lost unasked."""
+"""Plans an `add`, so that it overwrites no document unless the user has asked for that."""
 
 import logging
 import os
@@ -14,25 +14,28 @@ from lljax.errors import UserError, require
 from lljax.fingerprint import digest
 from lljax.index.changes import Change, lessons_of
 from lljax.index.choices import Choices
-from lljax.index.database import Held, Tables
+from lljax.index.database import StoredDocument, Tables
 from lljax.index.following import Followed, follow
 from lljax.index.reading import is_untouched
-from lljax.index.records import Record, some
+from lljax.index.records import Record, format_some
 
 logger = logging.getLogger(__name__)
 
-Known = Mapping[str, Held]  # By id.
+StoredById = Mapping[str, StoredDocument]
 
 
 @dataclass(frozen=True)
 class Added:
-    """What an `add` did.
+    """A summary of what an `add` did.
 
     Attributes:
-        added, replaced: Ids.
-        emptied: The ids that went, since their files have no text.
-        deleted, excluded: The ids that stay, though their files are gone, or were left out.
-        followed: What became of lessons.
+        added: The ids of the new documents.
+        replaced: The ids of the documents that were updated.
+        emptied: The ids of the documents that were removed, because their files have no text.
+        deleted: The ids of the documents that stay indexed, though their files are gone.
+        excluded: The ids of the documents that stay indexed, though their files are now ignored or
+            are links.
+        followed: What became of the lessons.
     """
 
     added: set[str]
@@ -44,15 +47,15 @@ class Added:
 
     def report(self) -> None:
         if self.replaced:
-            logger.info("Replaced: %s", some(self.replaced))
+            logger.info("Replaced: %s", format_some(self.replaced))
         if self.emptied:
-            logger.warning("Taken out, since the file is empty: %s", some(self.emptied))
+            logger.warning("Taken out, since the file is empty: %s", format_some(self.emptied))
         for ids, why in ((self.deleted, "gone"), (self.excluded, "ignored by git or is a link")):
             if ids:
                 line = (
                     "Still indexed, though the file is %s: %s. `lljax index sync` takes them out."
                 )
-                logger.warning(line, why, some(ids))
+                logger.warning(line, why, format_some(ids))
         self.followed.report()
 
 
@@ -63,79 +66,100 @@ def plan(
     overwrite: bool,
     synced: Collection[str],
 ) -> tuple[Change, Added]:
-    """The change that adds `records`. `synced` has the folders that the index follows."""
-    held, choices = _concerned(tables, records, files), Choices.of(tables)
-    records = _merged(held, records, files, overwrite)
+    """Works out the change that adds documents, without applying it.
+
+    Args:
+        tables: The index.
+        records: The documents to add.
+        files: The listing that the documents came from, or None if they are not files.
+        overwrite: Whether a file may replace the document of another file that has its id.
+        synced: The folders that the index follows.
+
+    Returns:
+        The change, and a summary of it for the user.
+    """
+    stored = _affected(tables, records, files)
+    choices = Choices.of(tables)
+    records = _records_to_store(stored, records, files, overwrite)
     given = {record.document.id: record for record in records}
-    emptied = _emptied(held, files, overwrite) - given.keys() if files else set()
+    emptied = _emptied(stored, files, overwrite) - given.keys() if files else set()
     why = ": every text file is empty" if files else ""
     require(records or emptied, f"There are no documents to add{why}.")
     state = choices.after_reading(files).changes_since(choices)
-    change = Change(records, emptied, taught=lessons_of(records, time.time()), state=state)
-    replaced, deleted, excluded = given.keys() & held.keys(), set[str](), set[str]()
+    change = Change(records, gone=emptied, taught=lessons_of(records, time.time()), state=state)
+
+    replaced = given.keys() & stored.keys()
+    deleted: set[str] = set()
+    excluded: set[str] = set()
+    # The caller chose the id of a table's row, so its lessons always stay. A file's name, though,
+    # may have been reused for an unrelated text.
+    perhaps_reused = []
     if files:
-        deleted = _deleted(held, files) - given.keys()
-        excluded = choices.split_excluded(held.values(), files.excluded, synced)[0] - deleted
-    # The caller chose the id of a row, so its lessons stay. A file's name may have been reused.
-    reused = [i for i in replaced if files and not is_untouched(held[i], given[i].file)]
-    change, followed = follow(tables, change, reused)
+        deleted = _deleted(stored, files) - given.keys()
+        excluded, _ = choices.split_excluded(stored.values(), files.excluded, synced)
+        excluded -= deleted
+        perhaps_reused = [id_ for id_ in replaced if not is_untouched(stored[id_], given[id_].file)]
+    change, followed = follow(tables, change, perhaps_reused)
     return change, Added(given.keys() - replaced, replaced, emptied, deleted, excluded, followed)
 
 
-def _concerned(tables: Tables, records: Sequence[Record], files: NoteFiles | None) -> Known:
-    """The documents that adding `records` may touch. Most of a large index is not looked at."""
-    held = tables.named(record.document.id for record in records)
+def _affected(tables: Tables, records: Sequence[Record], files: NoteFiles | None) -> StoredById:
+    """Returns the documents that adding `records` may touch, without reading the whole index."""
+    stored = tables.documents_by_id(record.document.id for record in records)
     if files:
-        held |= tables.named(files.empty) | tables.under(files.source)
-        held |= tables.without_file() if any(not each.file for each in held.values()) else {}
-    return held
+        stored |= tables.documents_by_id(files.empty) | tables.documents_under(files.source)
+        if any(not each.file for each in stored.values()):
+            stored |= tables.documents_without_file()
+    return stored
 
 
-def _merged(
-    held: Known, records: Sequence[Record], files: NoteFiles | None, overwrite: bool
+def _records_to_store(
+    stored: StoredById, records: Sequence[Record], files: NoteFiles | None, overwrite: bool
 ) -> list[Record]:
-    """The records to store."""
+    """Returns the records with the ids and the files under which they are to be stored."""
     if files:
-        records = _under_known_ids(held, records)
-        _refuse_clashes(held, records, files, overwrite)
+        records = _with_known_ids(stored, records)
+        _refuse_clashes(stored, records, files, overwrite)
 
-    def joined(new: Record) -> Record:
-        file = old.file if (old := held.get(new.document.id)) else None
+    def with_file(new: Record) -> Record:
+        old = stored.get(new.document.id)
+        old_file = old.file if old else None
         # A mere copy does not take a document over from the file that it came from.
-        copy = not overwrite and file and os.path.exists(file)
-        return replace(new, file=file if copy else new.file or file)
+        if old_file and not overwrite and os.path.exists(old_file):
+            return replace(new, file=old_file)
+        return replace(new, file=new.file or old_file)
 
-    return [joined(record) for record in records]
+    return [with_file(record) for record in records]
 
 
-def _emptied(held: Known, files: NoteFiles, overwrite: bool) -> set[str]:
-    """The ids of the documents whose files have no text."""
-    known = _ids_by_file(held)
+def _emptied(stored: StoredById, files: NoteFiles, overwrite: bool) -> set[str]:
+    """Returns the ids of the documents whose files now have no text."""
+    known = _ids_by_file(stored)
     found = {known[path] for path in map(file_id, files.empty.values()) if path in known}
-    unsure = _perhaps_emptied(held, files)
-    return found | (unsure if overwrite else _from_this_root(held, unsure, files))
+    unsure = _perhaps_emptied(stored, files)
+    return found | (unsure if overwrite else _probably_from_this_root(stored, unsure, files))
 
 
-def _deleted(held: Known, files: NoteFiles) -> set[str]:
-    """The ids of the documents whose files were in the folder that was read, and are not there."""
+def _deleted(stored: StoredById, files: NoteFiles) -> set[str]:
+    """Returns the ids of the documents whose files have vanished from the folder that was read."""
     read = {file_id(path) for path in (files.paths | files.empty).values()}
     return {
         id_
-        for id_, record in held.items()
+        for id_, record in stored.items()
         if record.file and Path(record.file).is_relative_to(files.source)
         if file_id(record.file) not in read and _is_gone(record.file)
     }
 
 
-def _perhaps_emptied(held: Known, files: NoteFiles) -> set[str]:
-    """The ids that an empty file shares with a document whose own file is unknown or gone."""
-    known = _ids_by_file(held)
-    ids = {id_ for id_, path in files.empty.items() if id_ in held and file_id(path) not in known}
-    return {id_ for id_ in ids if _is_gone(held[id_].file or "")}
+def _perhaps_emptied(stored: StoredById, files: NoteFiles) -> set[str]:
+    """Returns the ids that an empty file shares with a document whose file is unknown or gone."""
+    known = _ids_by_file(stored)
+    ids = {id_ for id_, path in files.empty.items() if id_ in stored and file_id(path) not in known}
+    return {id_ for id_ in ids if _is_gone(stored[id_].file or "")}
 
 
 def _is_gone(file: str) -> bool:
-    """One in a folder that cannot be read may well be there."""
+    """Returns whether a file is surely gone. One in a folder that cannot be read may be there."""
     try:
         os.stat(file)
     except OSError as error:
@@ -143,13 +167,13 @@ def _is_gone(file: str) -> bool:
     return False
 
 
-def _ids_by_file(held: Known) -> dict[str, str]:
-    return {file_id(record.file): id_ for id_, record in held.items() if record.file}
+def _ids_by_file(stored: StoredById) -> dict[str, str]:
+    return {file_id(record.file): id_ for id_, record in stored.items() if record.file}
 
 
-def _under_known_ids(held: Known, records: Sequence[Record]) -> list[Record]:
-    """An indexed file keeps its id, whichever folder it is read from."""
-    known = _ids_by_file(held)
+def _with_known_ids(stored: StoredById, records: Sequence[Record]) -> list[Record]:
+    """Gives each file that is already indexed its old id, whichever folder it is now read from."""
+    known = _ids_by_file(stored)
     ids = (known.get(file_id(record.file or ""), record.document.id) for record in records)
     return [
         replace(record, document=replace(record.document, id=id_))
@@ -158,31 +182,42 @@ def _under_known_ids(held: Known, records: Sequence[Record]) -> list[Record]:
 
 
 def _refuse_clashes(
-    held: Known, records: Sequence[Record], files: NoteFiles, overwrite: bool
+    stored: StoredById, records: Sequence[Record], files: NoteFiles, overwrite: bool
 ) -> None:
+    """Raises a `UserError` if two files would share an id, or one would replace another's text."""
     keep_both = f"To keep both, add with --root {files.root.parent}, which gives longer ids."
     counts = Counter(record.document.id for record in records)
     if twice := [id_ for id_, count in counts.items() if count > 1]:
-        raise UserError(f"Two files would have the id {some(twice)}. {keep_both}")
-    clashes = _perhaps_emptied(held, files) | {
-        old.id
-        for new in records
-        if (old := held.get(new.document.id)) and old.digest != digest([new.document.text])
-        if file_id(old.file or "") != file_id(new.file or "")
-    }
-    if not overwrite and (clashes := clashes - _from_this_root(held, clashes, files)):
-        origin = held[min(clashes)].file or "a source that it did not record"
+        raise UserError(f"Two files would have the id {format_some(twice)}. {keep_both}")
+    if overwrite:
+        return
+    clashes = _perhaps_emptied(stored, files)
+    for new in records:
+        old = stored.get(new.document.id)
+        if old is None or old.digest == digest([new.document.text]):
+            continue
+        if file_id(old.file or "") != file_id(new.file or ""):
+            clashes.add(old.id)
+    clashes -= _probably_from_this_root(stored, clashes, files)
+    if clashes:
+        origin = stored[min(clashes)].file or "a source that it did not record"
         raise UserError(
-            f"Nothing was added: the index has other text under {some(clashes)}, from {origin}. "
-            f"{keep_both} If these files are its successors, as after a move, add with --replace."
+            f"Nothing was added: the index has other text under {format_some(clashes)}, "
+            f"from {origin}. {keep_both} If these files are its successors, as after a move, "
+            "add with --replace."
         )
 
 
-def _from_this_root(held: Known, ids: set[str], files: NoteFiles) -> set[str]:
-    """Those of `ids` that have no recorded file, if such documents came from this root.
+def _probably_from_this_root(stored: StoredById, ids: set[str], files: NoteFiles) -> set[str]:
+    """Returns those of `ids` that have no recorded file, if such documents came from this root.
 
-    Names such as README.md prove nothing, so it must hold most of them, and more than `ids`.
+    A shared name such as README.md proves nothing. So the root must hold files for most of the
+    documents with no recorded file, including at least one that is not in `ids`.
     """
-    unknown = {i for i, record in held.items() if not record.file and formats.suffix(i) in NOTES}
-    there = {id_ for id_ in unknown if id_ in files.paths or os.path.isfile(files.root / id_)}
-    return ids & unknown if there - ids and len(there) > len(unknown) / 2 else set()
+    unrecorded = {
+        id_ for id_, each in stored.items() if not each.file and formats.suffix(id_) in NOTES
+    }
+    present = {id_ for id_ in unrecorded if id_ in files.paths or os.path.isfile(files.root / id_)}
+    if present - ids and len(present) > len(unrecorded) / 2:
+        return ids & unrecorded
+    return set()

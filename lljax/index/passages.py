@@ -1,66 +1,76 @@
-"""Cutting a document into passages, and saying where one lies."""
+"""Splits a document into passages, and finds a passage's heading, lines and page."""
 
 import bisect
 import collections
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lljax.data import Document, Layout
 
-Span = tuple[int, int]  # Offsets in a document's text.
+Span = tuple[int, int]  # The start and the end of a passage in a document's text.
 
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z\s])|(?<=[\u3002\uff01\uff1f])|\n\s*\n\s*")
 # Where a passage may end, from the best place to the worst.
 _BREAKS = (re.compile(r"\n\s*\n\s*"), SENTENCE_END, re.compile(r"\n\s*"), re.compile(r"\s+"))
-_AIM = 256  # Tokens in a passage of a long document.
-_CONTEXT_CHARACTERS = 200
-_TITLE_CHARACTERS = 1000  # That are repeated before each of several passages.
+_PASSAGE_TOKENS = 256  # A document that is too long for the model gets passages up to this size.
+_CONTEXT_CHARACTERS = 200  # At most this much of the headings is put before a passage.
+_TITLE_CHARACTERS = 1000  # At most this much of a title is repeated before several passages.
 
 
 class Place(NamedTuple):
+    """Where a passage is in its file. `Hit` describes the fields."""
+
     heading: str | None
     lines: tuple[int, int] | None
     page: int | None
 
 
-def split(document: Document, tokens: Sequence[int], room: int) -> list[Span]:
-    """Passages that cover the text. None crosses a page, or a heading that follows text.
+def split(document: Document, tokens: Sequence[int], max_tokens: int) -> list[Span]:
+    """Splits a document's text into passages, at its pages and headings and wherever it is long.
 
     Args:
-        document: What is cut.
+        document: The document to split.
         tokens: The offset at which each token of its text starts.
-        room: The most tokens in a passage.
+        max_tokens: The most tokens of a passage that the model can read.
+
+    Returns:
+        The passages' spans in order. There is at least one, though it may be empty.
     """
-    text, layout = document.text, document.layout or Layout()
-    most = room if len(tokens) <= room else min(room, _AIM)
+    text = document.text
+    layout = document.layout or Layout()
+    if len(tokens) > max_tokens:
+        max_tokens = min(max_tokens, _PASSAGE_TOKENS)
     headings = {offset: title for offset, _, title in layout.headings}
+    pages = set(layout.pages)
     cuts = sorted({at for at in (layout.body, *headings, *layout.pages) if at >= layout.body})
-    spans, start, pages = list[Span](), layout.body, set(layout.pages)
-    for last, end in itertools.pairwise([*cuts, len(text)]):
-        # A heading alone goes with the section after it.
-        bare = _letters(text[last:end]) <= _letters(headings.get(last, ""))
-        if end == len(text) or end in pages or not bare:
-            spans += _even_parts(text, tokens, start, end, most)
+    spans: list[Span] = []
+    start = layout.body
+    for cut, end in itertools.pairwise([*cuts, len(text)]):
+        # A heading with no text of its own joins the section after it.
+        is_only_heading = _count_letters(text[cut:end]) <= _count_letters(headings.get(cut, ""))
+        if end == len(text) or end in pages or not is_only_heading:
+            spans += _even_parts(text, tokens, start, end, max_tokens)
             start = end
     trimmed = (_trimmed(text, *span) for span in spans)
     return [(start, end) for start, end in trimmed if start < end] or [(len(text), len(text))]
 
 
 def in_context(document: Document, span: Span) -> str:
-    """A passage as the model reads it: after the title, and the headings that it stands under."""
+    """Returns a passage as the model reads it, after the title and the headings above it."""
     return next(all_in_context(document, [span]))
 
 
 def all_in_context(document: Document, spans: Sequence[Span]) -> Iterator[str]:
-    """`in_context` for passages in their order, with one pass over the headings."""
+    """Yields `in_context` for each of the sorted spans, in one pass over the headings."""
     title = document.title[:_TITLE_CHARACTERS] if len(spans) > 1 else document.title
-    waiting = collections.deque((document.layout or Layout()).headings)
+    upcoming = collections.deque((document.layout or Layout()).headings)
     above: dict[int, tuple[int, str]] = {}  # The offset and the text of a heading, by its level.
     for start, end in spans:
-        while waiting and waiting[0][0] <= start:
-            offset, level, heading = waiting.popleft()
+        while upcoming and upcoming[0][0] <= start:
+            offset, level, heading = upcoming.popleft()
             above = {n: each for n, each in above.items() if n < level}
             if heading and heading != document.title:
                 above[level] = offset, heading[-_CONTEXT_CHARACTERS:]
@@ -70,7 +80,10 @@ def all_in_context(document: Document, spans: Sequence[Span]) -> Iterator[str]:
 
 
 def place(document: Document, span: Span) -> Place:
-    (start, end), text, layout = span, document.text, document.layout or Layout()
+    """Returns the heading, the lines and the page of a passage."""
+    start, end = span
+    text = document.text
+    layout = document.layout or Layout()
     before = [heading for offset, _, heading in layout.headings if offset < end]
     lines = None
     if layout.first_line is not None:
@@ -81,16 +94,35 @@ def place(document: Document, span: Span) -> Place:
 
 
 def _even_parts(
-    text: str, tokens: Sequence[int], start: int, end: int, most: int
+    text: str, tokens: Sequence[int], start: int, end: int, max_tokens: int
 ) -> Iterator[Span]:
-    stop = bisect.bisect_left(tokens, end)
-    while (left := stop - (first := bisect.bisect_left(tokens, start))) > most:
-        even = left // -(-left // most)
-        low, ideal, high = (tokens[first + n] for n in (even // 2, even, most))
-        places = ([m.end() for m in each.finditer(text, low, high)] for each in _BREAKS)
-        cut = min(next(filter(None, places), [ideal]), key=lambda at: abs(at - ideal))
-        yield start, (start := max(cut, start + 1))
-    yield start, end
+    """Splits `text[start:end]` into parts of similar length, each of at most `max_tokens`."""
+    end_token = bisect.bisect_left(tokens, end)
+    while True:
+        first_token = bisect.bisect_left(tokens, start)
+        remaining = end_token - first_token
+        if remaining <= max_tokens:
+            yield start, end
+            return
+        even_size = remaining // math.ceil(remaining / max_tokens)
+        cut = _best_break(
+            text,
+            earliest=tokens[first_token + even_size // 2],
+            ideal=tokens[first_token + even_size],
+            latest=tokens[first_token + max_tokens],
+        )
+        cut = max(cut, start + 1)  # Several tokens can start at one character.
+        yield start, cut
+        start = cut
+
+
+def _best_break(text: str, earliest: int, ideal: int, latest: int) -> int:
+    """Returns the offset nearest to `ideal` of the best kind of break within the bounds."""
+    for pattern in _BREAKS:
+        offsets = [match.end() for match in pattern.finditer(text, earliest, latest)]
+        if offsets:
+            return min(offsets, key=lambda offset: abs(offset - ideal))
+    return ideal
 
 
 def _trimmed(text: str, start: int, end: int) -> Span:
@@ -98,5 +130,5 @@ def _trimmed(text: str, start: int, end: int) -> Span:
     return end - len(passage.lstrip()), start + len(passage.rstrip())
 
 
-def _letters(text: str) -> int:
+def _count_letters(text: str) -> int:
     return len(re.sub(r"[\W_]+", "", text))

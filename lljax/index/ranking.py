@@ -1,7 +1,22 @@
-"""Ranking by the model, by BM25, or by both.
+"""Ranks documents by the model, by BM25, or by both.
 
-Coarse signals score every passage, and propose the best documents. Their best passages get finer
-signals too. A document's score is the weighted sum of its best passage's signals.
+Cheap signals score every passage, and select the candidate documents. The candidates' best passages
+then get costlier signals too. A document's score is the weighted sum of its best passage's signals.
+
+An index stores its fitted weights under the signals' names, which are these:
+
+    cosine         The cosine of the query and the passage, from a sentence encoder.
+    row_N          The cosine of the query and the document's row in view N, from a T5.
+    window_N       The same for the document's best window.
+    words          The passage's BM25 score for the query's keywords.
+    bm25           The document's BM25 score for the query's keywords.
+    document       The document's standard BM25 score, for all of the query's terms.
+    name           The match between the keywords and the file's name.
+    sentence       The weight of the keywords that occur together in one sentence.
+    pairs          The weight of the keywords that are adjacent, as they are in the query.
+    lesson         How much closer the query is to one of the document's lessons than to its text.
+    votes          The share of a softmax over lessons and documents that its lessons get.
+    lesson_words   The squared cosine of the query's keywords and those of its closest lesson.
 """
 
 from collections.abc import Collection, Iterator
@@ -13,8 +28,8 @@ import numpy as np
 
 from lljax.index.body import Body, Signals
 from lljax.index.database import Tables
-from lljax.index.lexicon import Words, named_terms
-from lljax.index.rare_words import Roles, is_code, roles
+from lljax.index.lexicon import QueryTerms, codes_by_word
+from lljax.index.rare_words import Roles, find_roles, is_code
 from lljax.index.state import Snapshot
 from lljax.retrieval.selection import best
 
@@ -22,29 +37,36 @@ RANKINGS = ("model", "bm25", "hybrid")
 LESSON_SIGNALS = ("lesson", "votes", "lesson_words")
 
 _CANDIDATES = 50
-_PASSAGES = 3  # Of each candidate.
-_MOST_WORDS = 256  # Of a query, that count beside BM25.
+_PASSAGES_PER_CANDIDATE = 3
+_MAX_KEYWORDS = 256  # Only the signal "document" reads more of a query.
 _VOTE_TEMPERATURE = 0.06
-_INCIDENTAL = 0.7  # Of one word's weight, for all the parts of a code that is only mentioned.
+# All parts of a code that is only mentioned count, together, this much of one ordinary word.
+_INCIDENTAL_WEIGHT = 0.7
+
+# The priority of each pinned document, by its number. Pinned documents come before all others,
+# whatever their scores, and the one with the highest priority is first.
+Pins = dict[int, float]
 
 
 @dataclass(frozen=True)
 class Query:
+    """A query's text and its vector, which is None if only BM25 is used."""
+
     text: str
     vector: np.ndarray | None
 
     @cached_property
-    def words(self) -> Words:
-        words = Words.of(self.text)
-        return words._replace(telling=words.telling[:_MOST_WORDS])
+    def terms(self) -> QueryTerms:
+        terms = QueryTerms.of(self.text)
+        return terms._replace(keywords=terms.keywords[:_MAX_KEYWORDS])
 
     @cached_property
-    def terms(self) -> dict[str, int]:
-        return named_terms(self.text)
+    def word_codes(self) -> dict[str, int]:
+        return codes_by_word(self.text)
 
 
 class Candidates(NamedTuple):
-    """Passages, with the document, the signals and the score of each."""
+    """The candidate passages for a query, with the document, the signals and the score of each."""
 
     passages: np.ndarray
     documents: np.ndarray
@@ -52,12 +74,15 @@ class Candidates(NamedTuple):
     scores: np.ndarray
 
     def best_passages(self) -> np.ndarray:
-        """The position of each document's best one. Of equals, the first has most of the words."""
+        """Returns the position of each document's best passage. A tie goes to the earlier one."""
         order = np.lexsort((-self.scores, self.documents))
-        return order[np.unique(self.documents[order], return_index=True)[1]]
+        _, first_of_each = np.unique(self.documents[order], return_index=True)
+        return order[first_of_each]
 
 
 class Match(NamedTuple):
+    """The numbers of a ranked document and of its best passage, with its score."""
+
     document: int
     passage: int
     score: float
@@ -65,7 +90,15 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranker:
-    """One ranking, over the documents that are `allowed`. BM25's needs no body."""
+    """Ranks the documents of one snapshot of an index.
+
+    Attributes:
+        tables: The transaction from which the snapshot was read.
+        snapshot: The documents and the lessons, in memory.
+        body: The model, which BM25 does not need.
+        ranking: One of `RANKINGS`.
+        allowed: A mask of the documents that pass the filter, or None if there is no filter.
+    """
 
     tables: Tables
     snapshot: Snapshot
@@ -74,176 +107,226 @@ class Ranker:
     allowed: np.ndarray | None = None
 
     @cached_property
-    def _known_rare_words(self) -> dict[str, tuple[dict[str, int], Roles]]:
-        """By query. Pinning, weighing and choosing a passage all ask for them."""
+    def _rare_words_cache(self) -> dict[str, tuple[dict[str, int], Roles]]:
+        """The results of `_rare_words` by query, since ranking one query needs them three times."""
         return {}
 
     @cached_property
     def weights(self) -> dict[str, float]:
+        """The weight of each signal, which is the fitted one if there is one, or else the prior."""
         if self.body is None or self.ranking == "bm25":
             return {"document": 1.0}
         return self.body.priors[self.ranking] | self.snapshot.weights.get(self.ranking, {})
 
-    def rank(self, query: Query, k: int, pins: dict[int, float]) -> list[Match]:
-        """The pinned documents, then the best by their scores. Of equals, the lower id is first."""
+    def rank(self, query: Query, k: int, pins: Pins) -> list[Match]:
+        """Returns the first `k` documents: the pinned ones, and then the rest by score and id."""
         ids = self.snapshot.contents.ids
-        found = self.candidates(query, k, pins)
-        own = found.best_passages()
-        columns = (each[own].tolist() for each in (found.documents, found.passages, found.scores))
-        matches = sorted(map(Match, *columns), key=lambda m: (-m.score, ids[m.document]))
-        matches = sorted(matches, key=lambda match: -pins.get(match.document, -1))[:k]
+        candidates = self.candidates(query, k, required=pins)
+        chosen = candidates.best_passages()
+        documents = candidates.documents[chosen].tolist()
+        passages = candidates.passages[chosen].tolist()
+        scores = candidates.scores[chosen].tolist()
+        matches = [Match(*row) for row in zip(documents, passages, scores, strict=True)]
+        matches.sort(key=lambda m: (-pins.get(m.document, -1), -m.score, ids[m.document]))
+        matches = matches[:k]
         if not pins or self.ranking != "hybrid":
             return matches
-        holders, rare = self._rare_words(query)
-        codes = {word: holders[word] for word in sorted(rare.asked) if is_code(word)}
-        return [self._at_code(query, match, codes) for match in matches]
+        document_of, roles = self._rare_words(query)
+        codes = {word: document_of[word] for word in sorted(roles.asked) if is_code(word)}
+        return [self._with_passage_of_code(query, match, codes) for match in matches]
 
     def _rare_words(self, query: Query) -> tuple[dict[str, int], Roles]:
-        """Returns the one document that has each of the query's rare words, and their roles."""
-        if query.text in self._known_rare_words:
-            return self._known_rare_words[query.text]
-        lexicon, body = self.snapshot.contents.lexicon, self.body
-        holders = {
+        """Finds the query's rare words, each of which occurs in exactly one document.
+
+        Returns:
+            The number of that document by the word, and the words' roles in the query.
+        """
+        if query.text in self._rare_words_cache:
+            return self._rare_words_cache[query.text]
+        lexicon = self.snapshot.contents.lexicon
+        document_of = {
             word: document
-            for word, document in lexicon.sole_holders(query.terms).items()
-            if is_code(word) or (body and body.is_rare(word))
+            for word, document in lexicon.unique_words(query.word_codes).items()
+            if is_code(word) or (self.body and self.body.is_rare(word))
         }
 
-        def stands_with(word: str, others: list[int]) -> bool:
-            return len(others) <= _MOST_WORDS and bool(
-                lexicon.passages_with([query.terms[word], *others]).size
-            )
+        def cooccurs(word: str, others: list[int]) -> bool:
+            if len(others) > _MAX_KEYWORDS:
+                return False
+            return lexicon.passages_with([query.word_codes[word], *others]).size > 0
 
-        self._known_rare_words[query.text] = found = (
-            holders,
-            roles(query.text, holders, stands_with),
-        )
-        return found
+        result = document_of, find_roles(query.text, document_of, cooccurs)
+        self._rare_words_cache[query.text] = result
+        return result
 
-    def _shares(self, query: Query) -> np.ndarray:
-        """How much each telling word counts, so that x86_64 is not three votes against one word.
+    def _keyword_discounts(self, query: Query) -> np.ndarray:
+        """Returns a factor for each keyword, which is below 1 for the parts of incidental codes.
 
-        A code keeps its weight where its document has most of the other words too. It then
+        A code such as x86_64 gives three rare keywords, which would outvote the query's subject. A
+        code keeps its full weight if its document has most of the other keywords too. It then
         chooses among documents that all fit the question, such as the manuals of two models.
         """
-        telling = np.array(query.words.telling)
-        shares = np.ones(len(telling))
+        keywords = np.array(query.terms.keywords)
+        discounts = np.ones(len(keywords))
         if self.ranking != "hybrid":
-            return shares
-        holders, found = self._rare_words(query)
-        if codes := [*filter(is_code, found.incidental)]:
-            terms, documents, _ = self.snapshot.contents.lexicon.documents.find(query.words.telling)
+            return discounts
+        document_of, roles = self._rare_words(query)
+        codes = [word for word in roles.incidental if is_code(word)]
+        if not codes:
+            return discounts
+        term, documents, _ = self.snapshot.contents.lexicon.documents.find(query.terms.keywords)
         for code in codes:
-            parts = np.isin(telling, Words.of(code).telling)
-            others_held = np.count_nonzero(~parts[terms[documents == holders[code]]])
-            if parts.any() and 2 * others_held <= np.count_nonzero(~parts):
-                shares[parts] = np.minimum(shares[parts], _INCIDENTAL / parts.sum())
-        return shares
+            is_part = np.isin(keywords, QueryTerms.of(code).keywords)
+            in_its_document = term[documents == document_of[code]]
+            others = np.count_nonzero(~is_part)
+            others_in_document = np.count_nonzero(~is_part[in_its_document])
+            if is_part.any() and 2 * others_in_document <= others:
+                discount = _INCIDENTAL_WEIGHT / is_part.sum()
+                discounts[is_part] = np.minimum(discounts[is_part], discount)
+        return discounts
 
-    def _at_code(self, query: Query, match: Match, codes: dict[str, int]) -> Match:
-        """With a passage that has the code that is asked for, if this document alone holds that.
+    def _with_passage_of_code(self, query: Query, match: Match, codes: dict[str, int]) -> Match:
+        """Moves a match to a passage with a code that the query asks for, if its document has one.
 
-        A code in the title or the first passage is what the whole document is about.
+        A code in the title or in the first passage names the whole document, so it moves nothing.
         """
-        contents, lexicon = self.snapshot.contents, self.snapshot.contents.lexicon
-        for word in (word for word, document in codes.items() if document == match.document):
-            own = lexicon.passages_with([query.terms[word]])
-            if match.passage in own:
+        contents = self.snapshot.contents
+        lexicon = contents.lexicon
+        for word, document in codes.items():
+            if document != match.document:
+                continue
+            passages = lexicon.passages_with([query.word_codes[word]])
+            if match.passage in passages:
                 break
-            if contents.firsts[match.document] not in own:
-                words = lexicon.passages.bm25(query.words.telling, lexicon.worth(query.words)[0])
-                return match._replace(passage=int(own[words[own].argmax()]))
+            if contents.first_passages[match.document] not in passages:
+                idf, _ = lexicon.keyword_idf(query.terms)
+                scores = lexicon.passages.bm25(query.terms.keywords, idf)
+                return match._replace(passage=int(passages[scores[passages].argmax()]))
         return match
 
-    def pins(self, query: Query) -> dict[int, float]:
-        """Documents that come first, the highest number foremost.
+    def pins(self, query: Query) -> Pins:
+        """Returns the documents that must come first for a query, with their priorities.
 
-        Those taught for this very query lead, from the latest. Then come those that alone hold a
-        rare word that it asks for, and the files whose name it is.
+        Those that were taught for exactly this query lead, the latest first. Then come those that
+        alone have a rare word which the query asks for, and the files that the query names.
         """
         if self.body is None or self.ranking == "bm25":
             return {}
-        pins: dict[int, float] = {}
+        pins: Pins = {}
         if self.ranking == "hybrid":
-            holders, found = self._rare_words(query)
-            pins = dict.fromkeys(self.snapshot.contents.file_names.named(query.text), 0.0)
-            pins |= {holders[word]: 0.0 for word in found.asked}
+            document_of, roles = self._rare_words(query)
+            pins = dict.fromkeys(self.snapshot.contents.file_names.matching(query.text), 0.0)
+            pins |= {document_of[word]: 0.0 for word in roles.asked}
         taught = self.snapshot.memory.answers(query.text)
         return pins | {document: 1 + time for document, time in taught.items()}
 
     def candidates(
-        self, query: Query, k: int, among: Collection[int] = (), hidden: Collection[int] = ()
+        self,
+        query: Query,
+        k: int,
+        required: Collection[int] = (),
+        hidden_lessons: Collection[int] = (),
     ) -> Candidates:
-        """Those of the best documents and of `among`, without the lessons numbered `hidden`."""
-        contents, weights = self.snapshot.contents, self.weights
-        lexicon, owners = contents.lexicon, contents.lexicon.owners
-        worth, scale = lexicon.worth(query.words)
-        worth = worth * self._shares(query)
-        # Low k1 and b: that a passage has a word says far more than how often.
-        coarse = {"words": lexicon.passages.bm25(query.words.telling, worth * scale, 0.4, 0.4)}
-        if "document" in weights:
-            coarse["document"] = lexicon.bm25(query.words)[owners]
-        if "name" in weights:  # The model has not read it, so it counts for more than a title.
-            coarse["name"] = lexicon.in_names(query.words, worth * scale)[owners]
-        if "bm25" in weights:
-            coarse["bm25"] = lexicon.documents.bm25(query.words.telling, worth * scale)[owners]
-        if self.body and query.vector is not None and self.ranking != "bm25":
-            coarse |= self.body.coarse(contents.rows(self.body), query.vector, owners)
-            coarse |= self._lessons(query, coarse, hidden)
-        scores = self._sum(coarse)
+        """Finds the best documents by the cheap signals, and scores their best passages fully.
 
-        by_document = np.maximum.reduceat(scores, contents.firsts)
-        by_document[list(among)] = np.inf
-        if self.allowed is not None:
-            by_document[~self.allowed] = -np.inf
-        chosen = np.zeros(len(by_document), bool)
-        above = 0 if self.ranking == "bm25" else -np.inf
-        chosen[best(by_document, max(k, _CANDIDATES) + len(among), above)] = True
-        own = np.flatnonzero(chosen[owners])
-        own = own[np.lexsort((-coarse["words"][own], -scores[own], owners[own]))]
-        own = own[np.arange(len(own)) - owners[own].searchsorted(owners[own]) < _PASSAGES]
+        Args:
+            query: The query.
+            k: The number of documents that the caller needs.
+            required: The documents that are candidates whatever their scores, unless the filter
+                excludes them.
+            hidden_lessons: The numbers of the lessons to ignore, for leave-one-out validation.
+        """
+        contents = self.snapshot.contents
+        lexicon = contents.lexicon
+        to_document = lexicon.passage_to_document
+        keywords = query.terms.keywords
+        idf, length_factor = lexicon.keyword_idf(query.terms)
+        keyword_weights = idf * self._keyword_discounts(query) * length_factor
+
+        # k1 and b are low, since whether a passage has a word says far more than how often.
+        coarse = {"words": lexicon.passages.bm25(keywords, keyword_weights, k1=0.4, b=0.4)}
+        if "document" in self.weights:
+            coarse["document"] = lexicon.bm25(query.terms)[to_document]
+        if "name" in self.weights:  # The model reads titles but not names, so these get a signal.
+            coarse["name"] = lexicon.name_scores(query.terms, keyword_weights)[to_document]
+        if "bm25" in self.weights:
+            coarse["bm25"] = lexicon.documents.bm25(keywords, keyword_weights)[to_document]
+        if self.body and query.vector is not None and self.ranking != "bm25":
+            coarse |= self.body.coarse_signals(contents.rows(self.body), query.vector, to_document)
+            coarse |= self._lesson_signals(query, coarse, hidden_lessons)
+
+        passages = self._candidate_passages(coarse, k, required)
+        documents = to_document[passages]
 
         def caches() -> Iterator[bytes]:
-            return (self.tables.features(contents.keys[number]).cache for number in owners[own])
+            return (self.tables.features(contents.keys[number]).cache for number in documents)
 
-        signals = {name: values[own] for name, values in coarse.items() if name in weights}
-        if "sentence" in weights:
-            signals["sentence"], signals["pairs"] = lexicon.closeness(
-                query.words, worth * scale, own
-            )
+        signals = {name: coarse[name][passages] for name in coarse if name in self.weights}
+        if "sentence" in self.weights:
+            proximity = lexicon.proximity(query.terms, keyword_weights, passages)
+            signals["sentence"], signals["pairs"] = proximity
         if self.body and query.vector is not None and self.ranking != "bm25":
-            signals |= self.body.fine(caches, query.vector)
-        return Candidates(own, owners[own], signals, self._sum(signals))
+            signals |= self.body.fine_signals(caches, query.vector)
+        return Candidates(passages, documents, signals, self._weighted_sum(signals))
 
-    def _lessons(self, query: Query, coarse: Signals, hidden: Collection[int]) -> Signals:
-        memory, contents = self.snapshot.memory, self.snapshot.contents
-        if not memory.taught or self.body is None or query.vector is None:
+    def _candidate_passages(self, coarse: Signals, k: int, required: Collection[int]) -> np.ndarray:
+        """Returns the best few passages of each of the best documents, by the cheap signals."""
+        contents = self.snapshot.contents
+        to_document = contents.lexicon.passage_to_document
+        scores = self._weighted_sum(coarse)
+        document_scores = np.maximum.reduceat(scores, contents.first_passages)
+        document_scores[list(required)] = np.inf
+        if self.allowed is not None:
+            document_scores[~self.allowed] = -np.inf
+        above = 0 if self.ranking == "bm25" else -np.inf  # BM25 finds nothing without a match.
+        is_candidate = np.zeros(len(document_scores), bool)
+        is_candidate[best(document_scores, max(k, _CANDIDATES) + len(required), above)] = True
+
+        # The passages are sorted by document, then by score, and then by their keywords.
+        passages = np.flatnonzero(is_candidate[to_document])
+        order = np.lexsort((-coarse["words"][passages], -scores[passages], to_document[passages]))
+        passages = passages[order]
+        documents = to_document[passages]
+        rank_in_document = np.arange(len(passages)) - documents.searchsorted(documents)
+        return passages[rank_in_document < _PASSAGES_PER_CANDIDATE]
+
+    def _lesson_signals(self, query: Query, coarse: Signals, hidden: Collection[int]) -> Signals:
+        """Returns the `LESSON_SIGNALS` of every passage, which are those of its document."""
+        memory = self.snapshot.memory
+        contents = self.snapshot.contents
+        if not memory.lessons or self.body is None or query.vector is None:
             return {}
-        shown, found = np.ones(len(memory.taught), bool), {}
-        shown[list(hidden)] = False
+        is_visible = np.ones(len(memory.lessons), bool)
+        is_visible[list(hidden)] = False
+        signals = {}
         if "lesson_words" in self.weights:
-            found["lesson_words"] = memory.best(memory.shared_words(query.words) ** 2 * shown)
+            similarity = np.where(is_visible, memory.keyword_similarity(query.terms), 0.0)
+            signals["lesson_words"] = memory.max_by_document(similarity**2)
         if "lesson" in self.weights:
             vectors = self.snapshot.lesson_vectors(self.body)
-            likeness = self.body.coarse(vectors, query.vector, memory.documents)["cosine"]
-            likeness[~shown] = -np.inf
-            own = np.maximum.reduceat(coarse["cosine"], contents.firsts)
-            found["lesson"] = memory.best(likeness - own[memory.documents])
-            # Lessons and documents share one vote, by how like the query each is.
-            votes, others = (
-                np.exp((x - 1) / _VOTE_TEMPERATURE, dtype=float) for x in (likeness, own)
-            )
-            found["votes"] = memory.total(votes) / ((votes / memory.copies).sum() + others.sum())
-        return {name: values[contents.lexicon.owners] for name, values in found.items()}
+            of_lessons = self.body.coarse_signals(vectors, query.vector, memory.documents)["cosine"]
+            of_lessons[~is_visible] = -np.inf
+            of_documents = np.maximum.reduceat(coarse["cosine"], contents.first_passages)
+            signals["lesson"] = memory.max_by_document(of_lessons - of_documents[memory.documents])
+            # One softmax of the cosines covers both lessons and documents, so a lesson gets few
+            # votes if some document is closer to the query. In the denominator, a query that was
+            # taught for several documents counts once.
+            lesson_votes = np.exp((of_lessons - 1) / _VOTE_TEMPERATURE, dtype=float)
+            document_votes = np.exp((of_documents - 1) / _VOTE_TEMPERATURE, dtype=float)
+            all_votes = (lesson_votes / memory.copies).sum() + document_votes.sum()
+            signals["votes"] = memory.sum_by_document(lesson_votes) / all_votes
+        to_document = contents.lexicon.passage_to_document
+        return {name: values[to_document] for name, values in signals.items()}
 
-    def _sum(self, signals: Signals) -> np.ndarray:
+    def _weighted_sum(self, signals: Signals) -> np.ndarray:
         return np.sum([self.weights[n] * signals[n] for n in self.weights if n in signals], axis=0)
 
 
-def pinned(matches: list[Match], pins: dict[int, float]) -> list[Match]:
-    """With the pinned documents first. Their scores are raised as far as that takes."""
+def pinned_first(matches: list[Match], pins: Pins) -> list[Match]:
+    """Puts the pinned documents first, and raises their scores so that the scores stay sorted."""
     ordered = sorted(matches, key=lambda match: -pins.get(match.document, -1))
     for at in reversed(range(min(len(pins), len(ordered) - 1))):
-        if ordered[at].score < (after := ordered[at + 1].score):
-            ordered[at] = ordered[at]._replace(score=after + 1)
+        next_score = ordered[at + 1].score
+        if ordered[at].score < next_score:
+            ordered[at] = ordered[at]._replace(score=next_score + 1)
     return ordered

@@ -1,4 +1,8 @@
-"""Reading those files of a folder that have changed since a sync last read them."""
+"""Reads those files of a folder that have changed since the last sync.
+
+A change is detected by a file's stamp, which is a string of its size, its modification time, its
+change time and the version of lljax's readers.
+"""
 
 import os
 import stat
@@ -9,24 +13,27 @@ from pathlib import Path
 
 from lljax.data.documents import readers
 from lljax.errors import UserError
-from lljax.index.database import Held
+from lljax.index.database import StoredDocument
 from lljax.index.records import Record, as_document
 
-# The files that gave no document, by path: the stamp, and the refusal or None for an empty file.
+# The files that gave no document, by path. Each has its stamp and the error's message, which is
+# None for an empty file.
 Unusable = dict[str, list[str | None]]
 
-_TICK, _COARSE_TICK = 2e7, 2e9  # Of a file system's clock, in nanoseconds.
+# The resolution of a file system's times, in nanoseconds. It is coarse if they are whole seconds.
+_TICK = 2e7
+_COARSE_TICK = 2e9
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What files gave, by id. One whose document is up to date is in none of these.
+    """The result of reading files. A file whose document is up to date does not appear in it.
 
     Attributes:
-        records: The documents.
-        empty: The files with no text.
-        refused: What is wrong with each file that cannot be read.
-        unusable: Those of both kinds that need not be opened again until they change.
+        records: The documents that were read, by id.
+        empty: The ids of the files with no text.
+        refused: What is wrong with each file that cannot be read, by id.
+        unusable: The empty and refused files that need not be opened again until they change.
     """
 
     records: dict[str, Record] = field(default_factory=dict)
@@ -35,58 +42,81 @@ class Reading:
     unusable: Unusable = field(default_factory=dict)
 
 
-def read_changed(files: Mapping[str, Path], own: Mapping[str, Held], known: Unusable) -> Reading:
-    found, began = Reading(), time.time_ns()
+def read_changed(
+    files: Mapping[str, Path], indexed: Mapping[str, StoredDocument], unusable: Unusable
+) -> Reading:
+    """Reads the files whose stamps have changed.
+
+    Args:
+        files: The path of each of the folder's files, by its id.
+        indexed: The folder's documents in the index, by id.
+        unusable: The files that earlier syncs found to be empty or unreadable.
+    """
+    reading = Reading()
+    now = time.time_ns()
     for id_, file in files.items():
-        stamp, held, path = _stamp(file, began), own.get(id_), str(file)
-        if held and stamp and (held.stamp, held.file) == (stamp, path):
+        path = str(file)
+        stamp = _stamp(file, now)
+        stored = indexed.get(id_)
+        if stored and stamp and stored.stamp == stamp and stored.file == path:
             continue
-        (known_stamp, problem), will_last = known.get(path, [None, None]), True
+        known_stamp, problem = unusable.get(path, [None, None])
+        is_permanent = True
         if not stamp or stamp != known_stamp:
             try:
-                if document := readers.read_file(file, id_):
-                    found.records[id_] = Record(as_document(document), file=path, stamp=stamp)
+                document = readers.read_file(file, id_)
+                if document:
+                    reading.records[id_] = Record(as_document(document), file=path, stamp=stamp)
                     continue
                 problem = None
             except UserError as error:
-                problem, will_last = str(error), os.access(file, os.R_OK) and not _may_pass(error)
+                problem = str(error)
+                is_permanent = os.access(file, os.R_OK) and not _is_transient(error)
         if problem:
-            found.refused[id_] = problem
+            reading.refused[id_] = problem
         else:
-            found.empty.add(id_)
-        if stamp and will_last:
-            found.unusable[path] = [stamp, problem]
-    return found
+            reading.empty.add(id_)
+        if stamp and is_permanent:
+            reading.unusable[path] = [stamp, problem]
+    return reading
 
 
-def is_untouched(held: Held, file: str | None) -> bool:
-    """Whether a file is as it was when it was indexed, so that only its reader can have changed."""
-    if held.file != file or not (stamp := _stamp(Path(file or ""), time.time_ns())):
+def is_untouched(stored: StoredDocument, file: str | None) -> bool:
+    """Returns whether a file is unchanged since it was indexed, whatever its reader's version."""
+    if stored.file != file:
         return False
-    if held.stamp:
-        return held.stamp.split()[:3] == stamp.split()[:3]
-    return int(stamp.split()[2]) + _TICK < held.key  # A key is the time at which it was stored.
+    stamp = _stamp(Path(file or ""), time.time_ns())
+    if not stamp:
+        return False
+    size, modified, changed, _ = stamp.split()
+    if stored.stamp:
+        return stored.stamp.split()[:3] == [size, modified, changed]
+    return int(changed) + _TICK < stored.key  # A key is the time at which its document was stored.
 
 
-def _stamp(file: Path, began: int) -> str | None:
-    """None while a file is so fresh that another write could leave its times as they are."""
+def _stamp(file: Path, now: int) -> str | None:
+    """Returns a file's stamp, or None if a stamp could not be trusted.
+
+    A file that changed within the last tick could be written again without a change in its times.
+    """
     try:
         status = file.stat()
     except OSError:
         return None
-    tick = _TICK if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK
-    if not stat.S_ISREG(status.st_mode) or abs(began - status.st_ctime_ns) < tick:
+    has_fractions = status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9
+    tick = _TICK if has_fractions else _COARSE_TICK
+    if not stat.S_ISREG(status.st_mode) or abs(now - status.st_ctime_ns) < tick:
         return None
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {readers.VERSION}"
 
 
-def _may_pass(error: BaseException | None) -> bool:
-    """Whether the system is behind a refusal, and not the file's bytes."""
+def _is_transient(error: BaseException | None) -> bool:
+    """Returns whether the system caused an error, and not the content of the file."""
     if error is None:
         return False
-    is_systems = isinstance(error, OSError) and error.errno is not None
+    is_system_error = isinstance(error, OSError) and error.errno is not None
     return (
-        is_systems
+        is_system_error
         or isinstance(error, MemoryError | TimeoutError | ImportError)
-        or _may_pass(error.__cause__ or error.__context__)
+        or _is_transient(error.__cause__ or error.__context__)
     )

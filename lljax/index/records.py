@@ -1,4 +1,4 @@
-"""What the index knows of a document, and the checks on what it is given."""
+"""The index's record of a document, and the checks on the documents and queries it is given."""
 
 import json
 import logging
@@ -17,10 +17,10 @@ from lljax.fingerprint import seed_for
 logger = logging.getLogger(__name__)
 
 Documents = str | os.PathLike[str] | OwnDocuments | Iterable[Document | Mapping[str, Any]]
-Queries = Mapping[str, Iterable[str]]  # By the id of the document that answers them.
+Queries = Mapping[str, Iterable[str]]  # The queries that each document answers, by its id.
 
 _HELD_OUT_ONE_IN = 7
-_DEEPEST = 32  # Of metadata. Far deeper, it could be stored but not sent with a hit.
+_MAX_METADATA_DEPTH = 32  # Far deeper metadata could be stored, but not sent with a hit.
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Record:
 
     Attributes:
         document: The document.
-        queries: The texts of its queries.
-        consolidated: Whether it was there when the body was last tuned.
-        file: The whole path of the file that it came from, if that is known.
-        stamp: That file's size and times when a sync read it.
+        queries: The texts of the queries that the document answers.
+        consolidated: Whether the document was in the index when the body was last tuned.
+        file: The absolute path of the file that the document came from, if that is known.
+        stamp: The size and the times of that file when a sync read it.
     """
 
     document: Document
@@ -43,33 +43,38 @@ class Record:
 
     @property
     def held_out(self) -> bool:
-        """Whether tuning always passes over it, so that it shows how new documents will fare."""
+        """Whether no tuning trains on this document, so that it shows how new ones will fare."""
         return seed_for("held out", self.document.id) % _HELD_OUT_ONE_IN == 0
 
 
-def as_read(documents: Documents) -> OwnDocuments | Iterable[Document | Mapping[str, Any]]:
+def read_if_path(documents: Documents) -> OwnDocuments | Iterable[Document | Mapping[str, Any]]:
+    """Reads the documents at a path, and returns anything else as it is."""
     return read_documents(documents) if isinstance(documents, str | os.PathLike) else documents
 
 
 def note_files(documents: Documents) -> NoteFiles | None:
+    """Returns the listing that the documents were read from, or None if they are not files."""
     return documents.files if isinstance(documents, OwnDocuments) else None
 
 
 def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
-    """Checks what a caller gave. `queries` replaces those that a BEIR folder brings.
+    """Checks a caller's documents and queries, and pairs each document with its queries.
 
-    A file that fails the checks is named and left out, unless all do.
+    Any `queries` replace those of a BEIR folder. A file that fails the checks is left out with a
+    warning, but it is an error if all of them fail.
     """
     require(not isinstance(documents, Mapping | Document), "Give a list of documents, even of one.")
     require(isinstance(queries, Mapping | None), "Give queries as a dict from ids to their texts.")
-    documents = as_read(documents)
+    documents = read_if_path(documents)
     files = note_files(documents)
     if isinstance(documents, OwnDocuments):
         warn_of_left_out(documents.skipped)
         queries = documents.queries if queries is None else queries
         documents = documents.documents
 
-    queries, records, refused = queries or {}, dict[str, Record](), dict[str, str]()
+    queries = queries or {}
+    records: dict[str, Record] = {}
+    refused: dict[str, str] = {}
     for given in documents:
         try:
             document = as_document(given)
@@ -78,12 +83,13 @@ def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
                 raise
             refused[given.id] = str(error)
             continue
-        name, own = f"The document {document.id!r}", queries.get(document.id, ())
-        require(document.id not in records, f"{name} is given twice. Remove one of them.")
-        own = [own] if isinstance(own, str) else own
-        own = tuple(dict.fromkeys(map(checked_query, own)))
+        require(
+            document.id not in records,
+            f"The document {document.id!r} is given twice. Remove one of them.",
+        )
         file = files.paths.get(document.id) if files else None
-        records[document.id] = Record(document, own, file=file)
+        texts = _unique_queries(queries.get(document.id, ()))
+        records[document.id] = Record(document, texts, file=file)
     require(records or not refused, "\n".join(refused.values()))
     warn_of_unreadable(refused)
     for id_ in queries:
@@ -92,10 +98,16 @@ def as_records(documents: Documents, queries: Queries | None) -> list[Record]:
 
 
 def as_pairs(queries: Queries) -> list[tuple[str, str]]:
-    """Each query with the id of a document that answers it, once."""
+    """Checks queries, and returns each distinct pair of a query and an id that answers it."""
     require(isinstance(queries, Mapping), "Give queries as a dict from ids to their texts.")
-    listed = {id_: [own] if isinstance(own, str) else own for id_, own in queries.items()}
-    return list(dict.fromkeys((checked_query(q), id_) for id_, own in listed.items() for q in own))
+    return [(text, id_) for id_, texts in queries.items() for text in _unique_queries(texts)]
+
+
+def _unique_queries(texts: Iterable[str]) -> tuple[str, ...]:
+    """Checks one query or a list of them, and drops the repeats."""
+    if isinstance(texts, str):
+        texts = [texts]
+    return tuple(dict.fromkeys(map(checked_query, texts)))
 
 
 def warn_of_unreadable(problems: Mapping[str, str]) -> None:
@@ -110,23 +122,32 @@ def warn_of_left_out(skipped: Mapping[str, int]) -> None:
 
 
 def checked_query(text: str) -> str:
+    """Returns a query, after checking that it is a string and is neither blank nor too long."""
     require(_checked_text(text, "A query").strip(), "A query is empty. Give it some words.")
     require(len(text) <= MAX_CHARACTERS, f"A query has more than {MAX_CHARACTERS:,} characters.")
     return text
 
 
-def some(ids: Iterable[str]) -> str:
-    shown = sorted(map(repr, ids))
-    return ", ".join(shown[:5]) + (f" and {len(shown) - 5:,} more" if shown[5:] else "")
+def format_some(ids: Iterable[str]) -> str:
+    """Quotes the first five ids for a message, and says how many more there are."""
+    quoted = sorted(map(repr, ids))
+    shown = ", ".join(quoted[:5])
+    return f"{shown} and {len(quoted) - 5:,} more" if len(quoted) > 5 else shown
 
 
 def as_document(given: Document | Mapping[str, Any]) -> Document:
-    """A dict's other keys are metadata, as are those of its "metadata"."""
+    """Checks a `Document` or a dict, and returns a `Document` whose metadata is JSON data.
+
+    A dict's keys other than the id, the title and the text become metadata, and so do the keys of a
+    dict under "metadata".
+    """
     if isinstance(given, Mapping) and "text" in given and {"id", "_id"} & given.keys():
         others = dict(given)
-        id_, title = others.pop("id" if "id" in given else "_id"), others.pop("title", "") or ""
+        id_ = others.pop("id" if "id" in given else "_id")
+        title = others.pop("title", "") or ""
+        text = others.pop("text")
         inner = others.pop("metadata") if isinstance(others.get("metadata"), Mapping) else {}
-        given = Document(id_, title, others.pop("text"), others | dict(inner))
+        given = Document(id_, title, text, others | dict(inner))
     if not isinstance(given, Document):
         raise UserError(f'A document is a Document, or a dict with "id" and "text": {given!r:.80}')
     require(_checked_text(given.id, "A document's id"), "A document's id is empty.")
@@ -135,14 +156,14 @@ def as_document(given: Document | Mapping[str, Any]) -> Document:
     require(given.content, f"The document {given.id!r} is empty. Give it a title or a text.")
     check_length(given.id, len(given.content))
     require(
-        not _is_deeper(given.metadata, _DEEPEST),
-        f"The metadata of {given.id!r} is nested more than {_DEEPEST} deep.",
+        not _is_deeper(given.metadata, _MAX_METADATA_DEPTH),
+        f"The metadata of {given.id!r} is nested more than {_MAX_METADATA_DEPTH} deep.",
     )
     try:
-        stored = json.dumps(dict(given.metadata), ensure_ascii=False, default=_plain).encode()
+        stored = json.dumps(dict(given.metadata), ensure_ascii=False, default=_to_json).encode()
     except (TypeError, ValueError) as error:
         raise UserError(f"The metadata of {given.id!r} is not JSON data: {error}") from None
-    # NaN, as pandas gives for an empty cell, is not JSON.
+    # JSON has no NaN, which pandas gives for an empty cell, so that becomes None.
     return replace(given, metadata=json.loads(stored, parse_constant=lambda _: None))
 
 
@@ -153,7 +174,7 @@ def _is_deeper(value: Any, levels: int) -> bool:
     return not levels or any(_is_deeper(each, levels - 1) for each in members)
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 

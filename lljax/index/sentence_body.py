@@ -1,4 +1,4 @@
-"""A sentence encoder as an index's body. Each passage's row is its vector."""
+"""A sentence encoder as an index's body. Each passage has one row, which is its embedding."""
 
 import functools
 import itertools
@@ -13,19 +13,24 @@ import numpy as np
 from lljax.data import Document
 from lljax.index import passages
 from lljax.index.body import Body, Signals
-from lljax.index.database import Features, Taught
+from lljax.index.database import Features, StoredLesson
 from lljax.index.lexicon import pack_terms
 from lljax.index.records import Record
 from lljax.models.checkpoints.weights import read_params
 from lljax.models.sentence.encoder import SentenceEncoder, in_batches, read_sentence_encoder
 from lljax.models.trees import Params
 
-_TOGETHER = 256  # Documents whose passages are sorted into batches together.
-_HEADING_TOKENS = 24
-_RARE_PIECES = 4
+_DOCUMENT_BATCH = 256  # The passages of this many documents are sorted into batches together.
+_HEADING_TOKENS = 24  # This many tokens are reserved for the headings before a passage.
+_RARE_WORD_TOKENS = 4  # A word is rare if the tokenizer splits it into at least this many tokens.
+# These questions and statements are unrelated, and so measure an encoder's `floor`.
 _QUESTIONS = (
-    *("why do cats purr", "Who signed the treaty?", "reset a forgotten password"),
-    *("Aspirin lowers the risk of stroke.", "best time to plant tulips", "What is a prime number?"),
+    "why do cats purr",
+    "Who signed the treaty?",
+    "reset a forgotten password",
+    "Aspirin lowers the risk of stroke.",
+    "best time to plant tulips",
+    "What is a prime number?",
 )
 _STATEMENTS = (
     "The ferry leaves the harbour at noon, and the crossing takes three hours in calm weather.",
@@ -39,9 +44,13 @@ _STATEMENTS = (
 
 @dataclass(frozen=True)
 class SentenceBody(Body):
-    """Passages are read by the `encoder` as it came, and queries with the `tuned` layers.
+    """A sentence encoder, whose tuned layers apply to queries but not to passages.
 
-    `floor` is the cosine of unrelated texts, which differs from one encoder to the next.
+    Attributes:
+        encoder: The pre-trained encoder.
+        floor: The mean cosine of unrelated texts, which differs from one encoder to the next.
+            Cosines are rescaled so that this becomes 0.
+        tuned: The layers that consolidation has tuned, or None.
     """
 
     encoder: SentenceEncoder
@@ -51,71 +60,95 @@ class SentenceBody(Body):
     reads_lessons = False
     priors = {  # noqa: RUF012
         "model": {"cosine": 16.0, "lesson": 8.0, "votes": 1.0},
-        "hybrid": {"cosine": 17.0, "words": 0.25, "bm25": 0.03, "sentence": 0.23, "pairs": 0.12}
-        | {"name": 1.4, "lesson": 8.0, "votes": 1.0, "lesson_words": 4.0},
+        "hybrid": {
+            "cosine": 17.0,
+            "words": 0.25,
+            "bm25": 0.03,
+            "sentence": 0.23,
+            "pairs": 0.12,
+            "name": 1.4,
+            "lesson": 8.0,
+            "votes": 1.0,
+            "lesson_words": 4.0,
+        },
     }
 
     @staticmethod
     def describe(encoder: SentenceEncoder) -> dict[str, Any]:
-        """What a manifest keeps for `open`."""
-        questions = _unit(encoder.encode(_QUESTIONS, encoder.query_prompt))
-        statements = _unit(encoder.encode(_STATEMENTS, encoder.document_prompt))
+        """Returns the encoder's floor and prompts, which the manifest keeps for `open`."""
+        questions = _unit_length(encoder.encode(_QUESTIONS, encoder.query_prompt))
+        statements = _unit_length(encoder.encode(_STATEMENTS, encoder.document_prompt))
         floor = min(round(float((questions @ statements.T).mean()), 3), 0.95)
-        return {"floor": floor} | {n: vars(encoder)[n] for n in ("query_prompt", "document_prompt")}
+        return {
+            "floor": floor,
+            "query_prompt": encoder.query_prompt,
+            "document_prompt": encoder.document_prompt,
+        }
 
     @classmethod
     def open(cls, pretrained: Path, tuned: Path | None, about: dict[str, Any]) -> "SentenceBody":
+        """Loads the body from an index's parts, given what `describe` returned."""
         prompts = {name: value for name, value in about.items() if name != "floor"}
         encoder = replace(read_sentence_encoder(pretrained), **prompts)
         return cls(encoder, about["floor"], jax.device_put(read_params(tuned)) if tuned else None)
 
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
+    def encode_queries(self, texts: Sequence[str]) -> np.ndarray:
         pool = functools.partial(self.encoder.pooled, self.encoder.params | (self.tuned or {}))
         tokens = self.encoder.tokenize([text.strip() for text in texts], self.encoder.query_prompt)
-        return _unit(in_batches(pool, tokens, self.encoder.config))
+        return _unit_length(in_batches(pool, tokens, self.encoder.config))
 
-    def read(self, records: Sequence[Record]) -> Iterator[Features]:
-        for start in range(0, len(records), _TOGETHER):
-            documents = [record.document for record in records[start : start + _TOGETHER]]
-            cut = [(document, self._split(document)) for document in documents]
-            texts = [text for each in cut for text in passages.all_in_context(*each)]
-            rows = iter(self.stored(self.encoder.encode(texts, self.encoder.document_prompt)))
-            for document, spans in cut:
-                own = b"".join(itertools.islice(rows, len(spans)))
-                yield Features(np.array(spans, "<i4").tobytes(), pack_terms(document, spans), own)
+    def encode_documents(self, records: Sequence[Record]) -> Iterator[Features]:
+        for start in range(0, len(records), _DOCUMENT_BATCH):
+            documents = [record.document for record in records[start : start + _DOCUMENT_BATCH]]
+            split = [(document, self._split(document)) for document in documents]
+            texts: list[str] = []
+            for document, spans in split:
+                texts.extend(passages.all_in_context(document, spans))
+            rows = iter(_quantise(self.encoder.encode(texts, self.encoder.document_prompt)))
+            for document, spans in split:
+                yield Features(
+                    spans=np.array(spans, "<i4").tobytes(),
+                    terms=pack_terms(document, spans),
+                    rows=b"".join(itertools.islice(rows, len(spans))),
+                )
 
-    def with_vectors(self, lessons: Sequence[Taught]) -> Sequence[Taught]:
+    def with_vectors(self, lessons: Sequence[StoredLesson]) -> Sequence[StoredLesson]:
         texts = list(dict.fromkeys(each.query for each in lessons))
-        vectors = dict(zip(texts, self.stored(self.queries(texts)), strict=True))
+        vectors = dict(zip(texts, _quantise(self.encode_queries(texts)), strict=True))
         return [each._replace(vector=vectors[each.query]) for each in lessons]
 
-    @staticmethod
-    def stored(vectors: np.ndarray) -> list[bytes]:
-        """Only a vector's direction counts, and a byte for each number keeps it."""
-        codes = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True))
-        return [row.tobytes() for row in codes.astype(np.int8)]
+    def decode_rows(self, stored: bytes) -> np.ndarray:
+        return _unit_length(np.frombuffer(stored, np.int8).reshape(-1, self.encoder.config.width))
 
-    def rows(self, stored: bytes) -> np.ndarray:
-        return _unit(np.frombuffer(stored, np.int8).reshape(-1, self.encoder.config.width))
-
-    def coarse(self, rows: np.ndarray, vector: np.ndarray, owners: np.ndarray) -> Signals:
+    def coarse_signals(
+        self, rows: np.ndarray, vector: np.ndarray, passage_to_document: np.ndarray
+    ) -> Signals:
         return {"cosine": (np.vecdot(rows, vector) - self.floor) / (1 - self.floor)}
 
     def is_rare(self, word: str) -> bool:
-        return word.isascii() and len(self._offsets(f" {word.lower()}")) >= _RARE_PIECES
+        return word.isascii() and len(self._token_offsets(f" {word.lower()}")) >= _RARE_WORD_TOKENS
 
     def _split(self, document: Document) -> list[passages.Span]:
-        taken = len(self._offsets(f"{self.encoder.document_prompt}{document.title}")) + 2
-        taken += _HEADING_TOKENS * bool(document.layout and document.layout.headings)
-        room = max(self.encoder.length - taken, self.encoder.length // 2)
-        return passages.split(document, self._offsets(document.text), room)
+        """Splits a document into passages that fit the encoder beside their title and headings."""
+        prefix = f"{self.encoder.document_prompt}{document.title}"
+        reserved = len(self._token_offsets(prefix)) + 2  # There are two special tokens.
+        if document.layout and document.layout.headings:
+            reserved += _HEADING_TOKENS
+        max_tokens = max(self.encoder.length - reserved, self.encoder.length // 2)
+        return passages.split(document, self._token_offsets(document.text), max_tokens)
 
-    def _offsets(self, text: str) -> list[int]:
+    def _token_offsets(self, text: str) -> list[int]:
         tokens = self.encoder.tokenizer.encode(text, add_special_tokens=False)
         return [start for start, _ in tokens.offsets]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _quantise(vectors: np.ndarray) -> list[bytes]:
+    """Rounds each vector to int8. Its scale is dropped, since only its direction counts."""
+    codes = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True))
+    return [row.tobytes() for row in codes.astype(np.int8)]
+
+
+def _unit_length(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(np.float32)
     vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, None]
     return vectors

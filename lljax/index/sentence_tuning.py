@@ -1,9 +1,10 @@
-"""Tuning a sentence encoder's reading of queries on the lessons, with generative memory.
+"""Tunes a sentence encoder's query side on the lessons, with generative replay.
 
 The passages' rows stay as they are. Pseudo-queries for passages from the whole index are replayed
-beside the lessons, so that documents that were never taught are still found.
+beside the lessons, so that documents which were never taught are still found.
 """
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from lljax.index.sentence_body import SentenceBody
 from lljax.index.settings import Settings
 from lljax.index.state import Snapshot
 from lljax.index.t5_tuning import pseudo_queries
-from lljax.index.weights import is_held_back
+from lljax.index.weights import is_held_out
 from lljax.models import load_t5
 from lljax.models.bert.model import BertConfig
 from lljax.models.sentence.encoder import PAD, pooled
@@ -34,23 +35,29 @@ from lljax.training import Budget, Fit, Problem, RowBatches, Run, Sums
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_HELD_BACK = 10
-_MOST_EXAMPLES = 20_000
-_MOST_TRIALS = 1000
-_RIVALS = 63  # The wrong passages that an example is told from: those that come closest.
-_LENGTH = 48  # The most tokens of a query that tuning reads.
+_MIN_HELD_OUT = 10
+_MAX_LESSONS = 20_000
+_MAX_VALIDATION_QUERIES = 1000
+_HARD_NEGATIVES = 63  # Each query is contrasted with this many of the closest wrong passages.
+_MAX_QUERY_TOKENS = 48
 _LEARNING_RATE = 3e-5
 
 
 class Example(NamedTuple):
+    """A lesson or a pseudo-query, with the numbers of the documents that answer it."""
+
     query: str
-    answers: Sequence[int]  # The numbers of documents.
-    is_held_back: bool
+    answers: Sequence[int]
+    is_held_out: bool
 
 
 @dataclass(frozen=True)
 class QueryRows(Problem):
-    """The cross-entropy of a query's own row, which comes first, among its rivals'."""
+    """The contrastive (InfoNCE) loss of a query against its passage's row and hard negatives.
+
+    `batch["rows"]` has the numbers of each query's rows. The positive comes first, and -1 is
+    padding.
+    """
 
     config: BertConfig
     pooling: str
@@ -66,76 +73,104 @@ class QueryRows(Problem):
 def tune(
     body: SentenceBody, tables: Tables, snapshot: Snapshot, settings: Settings, work: Path
 ) -> Params | None:
-    """The tuned layers, if held-back lessons gain by them and pseudo-queries don't lose."""
+    """Tunes the encoder's layers, in a run that can resume from the folder `work`.
+
+    Returns:
+        The tuned layers, if they improve the held-out lessons and do not harm the held-out
+        pseudo-queries. Otherwise None.
+    """
     memory = snapshot.memory
-    lessons = [
-        Example(memory.taught[own[0]].query, [*memory.documents[own]], is_held_back(query))
-        for query, own in sorted(memory.by_query.items(), key=lambda each: seed_for(each[0]))
-    ][:_MOST_EXAMPLES]
-    taught = [each for each in lessons if not each.is_held_back]
-    if min(len(taught), len(lessons) - len(taught)) < _FEWEST_HELD_BACK:
-        line = "A fifth of the lessons is held back to judge a tuning. That is %d, and it takes %d."
-        logger.info(line, len(lessons) - len(taught), _FEWEST_HELD_BACK)
+    lessons = []
+    for query in sorted(memory.by_query, key=seed_for)[:_MAX_LESSONS]:
+        numbers = memory.by_query[query]
+        text = memory.lessons[numbers[0]].query
+        lessons.append(Example(text, list(memory.documents[numbers]), is_held_out(query)))
+    train_lessons = [each for each in lessons if not each.is_held_out]
+    held_out_count = len(lessons) - len(train_lessons)
+    if min(len(train_lessons), held_out_count) < _MIN_HELD_OUT:
+        line = (
+            "A tuning is validated on a held-out fifth of the lessons. That fifth has %d lessons, "
+            "and needs %d. Teach more first."
+        )
+        logger.info(line, held_out_count, _MIN_HELD_OUT)
         return None
+
     with Run(work) as run:
-        replayed = _generated(run, tables, snapshot, settings)
-        examples = [each for each in replayed if not each.is_held_back]
-        # Lessons and pseudo-queries come half and half, however many there are of each.
-        size = max(len(taught), len(examples))
-        mixed = [own[n % len(own)] for own in (taught, examples) if own for n in range(size)]
-        fit = _declare(body, snapshot, mixed, settings, settings.steps_for(len(taught)))
+        generated = _generate_queries(run, tables, snapshot, settings)
+        train_generated = [each for each in generated if not each.is_held_out]
+        # The smaller of the two sets is repeated, so that each is half of the training data.
+        size = max(len(train_lessons), len(train_generated))
+        examples = [
+            *itertools.islice(itertools.cycle(train_lessons), size),
+            *itertools.islice(itertools.cycle(train_generated), size),
+        ]
+        fit = _make_fit(body, snapshot, examples, settings, settings.steps_for(len(train_lessons)))
         layers = run.fit("index", "train", fit).params()
+
+    tuned_body = replace(body, tuned=layers)
     gains = []
-    for kind, own in (("lessons", lessons), ("pseudo-queries", replayed)):
-        if trials := [each for each in own if each.is_held_back][:_MOST_TRIALS]:
-            was, now = (_score(b, snapshot, trials) for b in (body, replace(body, tuned=layers)))
-            logger.info("MRR of held-back %s: %.1f before, %.1f after.", kind, was, now)
-            gains.append(now - was)
+    for kind, of_kind in (("lessons", lessons), ("pseudo-queries", generated)):
+        held_out = [each for each in of_kind if each.is_held_out][:_MAX_VALIDATION_QUERIES]
+        if held_out:
+            before = _mrr(body, snapshot, held_out)
+            after = _mrr(tuned_body, snapshot, held_out)
+            logger.info("MRR of held-out %s: %.1f before, %.1f after.", kind, before, after)
+            gains.append(after - before)
     return layers if gains[0] > 0 and min(gains) >= 0 else None
 
 
-def _generated(run: Run, tables: Tables, snapshot: Snapshot, settings: Settings) -> list[Example]:
+def _generate_queries(
+    run: Run, tables: Tables, snapshot: Snapshot, settings: Settings
+) -> list[Example]:
+    """Generates pseudo-queries for a sample of passages. Every fourth passage's are held out."""
     contents = snapshot.contents
-    owners = contents.lexicon.owners.tolist()
+    to_document = contents.lexicon.passage_to_document.tolist()
 
-    def draw(passage: int) -> int:
-        return seed_for(settings.seed, contents.ids[owners[passage]], contents.spans[passage, 0])
+    def random_key(passage: int) -> int:
+        id_ = contents.ids[to_document[passage]]
+        return seed_for(settings.seed, id_, contents.spans[passage, 0])
 
-    chosen, texts = sorted(range(len(owners)), key=draw)[: settings.generated_documents], []
-    for passage in chosen:
-        document = tables.document(contents.keys[owners[passage]])
+    sample = sorted(range(len(to_document)), key=random_key)[: settings.generated_documents]
+    texts = []
+    for passage in sample:
+        document = tables.document(contents.keys[to_document[passage]])
         text = passages.in_context(document, contents.spans[passage])
-        texts.append(Document(str(draw(passage)), "", text))
+        texts.append(Document(str(random_key(passage)), "", text))
     pairs = pseudo_queries(run, load_t5(settings.generator), texts, settings) if texts else []
-    return [Example(query, [owners[chosen[n]]], n % 4 == 0) for query, n in dict.fromkeys(pairs)]
+    return [
+        Example(query, [to_document[sample[n]]], is_held_out=n % 4 == 0)
+        for query, n in dict.fromkeys(pairs)
+    ]
 
 
-def _declare(
+def _make_fit(
     body: SentenceBody, snapshot: Snapshot, examples: list[Example], settings: Settings, steps: int
 ) -> Fit:
-    encoder, contents = body.encoder, snapshot.contents
-    rows, owners = contents.rows(body), contents.lexicon.owners
+    """Mines each example's positive and hard negatives, and returns the fit that trains on them."""
+    encoder = body.encoder
+    rows = snapshot.contents.rows(body)
+    to_document = snapshot.contents.lexicon.passage_to_document
     texts = [each.query for each in examples]
-    tokenized = replace(encoder, length=min(encoder.length, _LENGTH)).tokenize(
-        texts, encoder.query_prompt
-    )
+    truncating = replace(encoder, length=min(encoder.length, _MAX_QUERY_TOKENS))
+    tokenized = truncating.tokenize(texts, encoder.query_prompt)
     tokens = np.full((len(texts), max(map(len, tokenized))), PAD, np.int32)
-    choices = np.full((len(texts), 1 + _RIVALS), -1, np.int32)
+    choices = np.full((len(texts), 1 + _HARD_NEGATIVES), -1, np.int32)
     generator = np.random.default_rng(settings.seed)
-    for n, vector in enumerate(body.queries(texts)):
-        cosines, answers = rows @ vector, examples[n].answers
-        own = np.where(owners == generator.choice(answers), cosines, -np.inf).argmax()
-        rivals = best(np.where(np.isin(owners, answers), -np.inf, cosines), _RIVALS)
-        tokens[n, : len(tokenized[n])], choices[n, : 1 + len(rivals)] = tokenized[n], [own, *rivals]
-    scale = body.priors["model"]["cosine"] / (1 - body.floor)
+    for n, vector in enumerate(body.encode_queries(texts)):
+        cosines = rows @ vector
+        answers = examples[n].answers
+        # The positive is the closest passage of one of the answers. No answer gives a negative.
+        positive = np.where(to_document == generator.choice(answers), cosines, -np.inf).argmax()
+        is_answer = np.isin(to_document, answers)
+        negatives = best(np.where(is_answer, -np.inf, cosines), _HARD_NEGATIVES)
+        tokens[n, : len(tokenized[n])] = tokenized[n]
+        choices[n, : 1 + len(negatives)] = [positive, *negatives]
+    batches = RowBatches({"tokens": tokens, "rows": choices}, settings.batch_size, settings.seed)
+    scale = body.priors["model"]["cosine"] / (1 - body.floor)  # This is the ranking's own scale.
     return Fit(
         QueryRows(encoder.config, encoder.pooling, scale),
         lambda: {"body": encoder.load_params() | jax.device_get(body.tuned or {}), "rows": rows},
-        {
-            "main": RowBatches(
-                {"tokens": tokens, "rows": choices}, settings.batch_size, settings.seed
-            )
-        },
+        {"main": batches},
         optax.adam(_LEARNING_RATE),
         Budget(steps, warmup=0.1, decay=True),
         trainable=lambda path: "layers_" in path,
@@ -143,9 +178,12 @@ def _declare(
     )
 
 
-def _score(body: SentenceBody, snapshot: Snapshot, trials: Sequence[Example]) -> float:
-    contents, ranks = snapshot.contents, []
-    for vector, each in zip(body.queries([t.query for t in trials]), trials, strict=True):
-        scores = np.maximum.reduceat(contents.rows(body) @ vector, contents.firsts)
-        ranks.append(reciprocal_rank(scores, np.isin(np.arange(len(scores)), each.answers)))
+def _mrr(body: SentenceBody, snapshot: Snapshot, examples: Sequence[Example]) -> float:
+    """Returns the examples' mean reciprocal rank in percent, when ranked by the cosine alone."""
+    contents = snapshot.contents
+    vectors = body.encode_queries([each.query for each in examples])
+    ranks = []
+    for vector, example in zip(vectors, examples, strict=True):
+        scores = np.maximum.reduceat(contents.rows(body) @ vector, contents.first_passages)
+        ranks.append(reciprocal_rank(scores, np.isin(np.arange(len(scores)), example.answers)))
     return 100 * float(np.mean(ranks))

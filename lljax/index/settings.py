@@ -1,4 +1,4 @@
-"""How an index's body is tuned."""
+"""The settings with which an index's model is tuned."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,25 @@ from lljax.errors import require_choice, require_not_negative, require_positive
 
 @dataclass(frozen=True)
 class Settings:
-    """They are fixed when an index is built. A sentence encoder needs them only to consolidate.
+    """The settings with which an index's model is tuned. They are fixed when the index is built.
+
+    A T5 is tuned at the build and at each consolidation. A sentence encoder is tuned only at a
+    consolidation.
 
     Attributes:
-        steps: Of tuning. None takes one for every four documents or lessons, and 200 at the most.
-        batch_size: Spans and queries in a step.
-        tuned_documents: The most documents that the body is tuned on. All are indexed.
-        generated_documents: The most documents that pseudo-queries are written for in one tuning.
-        dtype: Of a T5. "float32", or "bfloat16", which is faster only on hardware that has it.
-        seed: Of the sample of documents, the order of examples and the pseudo-queries.
-        generator: The T5 that writes pseudo-queries for a sentence encoder. A T5 writes its own.
+        steps: The number of training steps. None takes one step for every four documents or
+            lessons, up to 200.
+        batch_size: The number of examples (spans of documents, or queries) in a training step.
+        tuned_documents: The largest number of documents that a T5 is tuned on. All documents are
+            indexed regardless.
+        generated_documents: The largest number of documents for which one tuning generates
+            pseudo-queries.
+        dtype: The precision that a T5 computes in. It is "float32", or "bfloat16", which is faster
+            only on hardware that supports it.
+        seed: The random seed for the sample of documents, the order of examples and the
+            pseudo-queries.
+        generator: The name of the T5 that generates pseudo-queries for a sentence encoder. An index
+            whose model is a T5 uses that model instead.
     """
 
     steps: int | None = None

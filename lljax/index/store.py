@@ -1,4 +1,4 @@
-"""The index's folder: `index.json`, and the parts that it names."""
+"""An index's folder, which holds `index.json` and the parts that it names."""
 
 import os
 
@@ -9,18 +9,28 @@ __all__ = ["Manifest", "Store"]
 
 
 class Store(PartStore):
-    kind, format_version = "index", 2
-    make_command, change_command = "lljax index sync", "lljax index add"
+    """An index's folder."""
+
+    kind = "index"
+    format_version = 2
+    make_command = "lljax index sync"
+    change_command = "lljax index add"
 
     def part_names(self, manifest: Manifest) -> set[str]:
         if manifest.get("format_version") == 1:
             documents = [manifest["table"], *manifest["shards"]]
         else:
             documents = [manifest["database"]]
-        return {manifest["pretrained"], *documents, *filter(None, [manifest["tuned"]])}
+        names = {manifest["pretrained"], *documents}
+        if manifest["tuned"]:
+            names.add(manifest["tuned"])
+        return names
 
     def holds_run(self) -> bool:
-        """Whether it is a run that may be searched. One that predicts is not DSI++'s."""
+        """Returns whether the folder holds a run that may be searchable, instead of an index.
+
+        A run with a `predictor.json` is not a DSI++ run.
+        """
         return (
             not self.exists()
             and os.path.exists(self.folder / "phases.json")
@@ -28,6 +38,7 @@ class Store(PartStore):
         )
 
     def require_no_run(self) -> None:
+        """Raises a `UserError` if the folder holds a run, which cannot be changed."""
         require(
             not self.holds_run(),
             f"{self.folder} is a run folder, which can be searched but not changed. "

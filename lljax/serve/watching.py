@@ -1,41 +1,48 @@
-"""Keeping an index in step with its folders. It looks again and again, which works on any disk."""
+"""Keeps an index in step with its folders by polling, which works on any file system."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from lljax.errors import UserError, reason, require
 from lljax.index import Index, syncing
 
 logger = logging.getLogger(__name__)
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0  # In seconds.
+# The pause between two polls, in seconds.
+_MIN_PAUSE = 1.0
+_MAX_PAUSE = 30.0
 
 
 def folders_of(index: Index, watch: str | bool) -> list[str]:
-    known: Any = index.info().get("folders")
-    require(known is not None, "A run folder cannot be changed, and so follows no folder.")
+    """Returns the folder `watch`, or with True the folders that the index was synced with."""
+    followed = index.info().get("folders")
+    if followed is None:
+        raise UserError("A run folder cannot be changed, and so follows no folder.")
     if isinstance(watch, str):
-        return [str(syncing.whole_paths(watch, None)[0])]
-    require(known, "This index was never synced with a folder. Name one: --watch FOLDER.")
-    return list(known)
+        folder, _ = syncing.absolute_paths(watch, None)
+        return [str(folder)]
+    require(followed, "This index was never synced with a folder. Name one: --watch FOLDER.")
+    return list(followed)
 
 
 def watch(index: Index, folders: Sequence[str]) -> None:
-    said: set[str] = set()
+    """Syncs the index with the folders again and again, and logs each change or fault once."""
+    logged: set[str] = set()
 
-    def is_news(record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in said
-        said.add(record.getMessage())
+    def is_first_time(record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in logged
+        logged.add(record.getMessage())
         return is_new
 
-    for name in ("lljax", "lljax.index.records"):  # They tell of files that were not read.
-        logging.getLogger(name).addFilter(is_news)
+    # These loggers would repeat their warnings about unread files at every poll.
+    for name in ("lljax", "lljax.index.records"):
+        logging.getLogger(name).addFilter(is_first_time)
     faults: dict[str, str] = {}
-    # Looking may take about a tenth of a core. Processor time leaves out any wait for the lock, and
-    # the least of the last few rounds leaves out those that loaded a model or read a large file.
+    # The pause is ten times the cost of a poll, so polling takes about a tenth of a core. The cost
+    # is processor time, which leaves out any wait for the lock. It is the least of the last few
+    # polls, which leaves out those that loaded a model or read a large file.
     costs = deque([0.0], maxlen=5)
     while True:
         start = time.thread_time()
@@ -52,4 +59,4 @@ def watch(index: Index, folders: Sequence[str]) -> None:
             if done.added or done.changed or done.renamed or done.deleted:
                 logger.info("%s: %s.", folder, done.summary())
         costs.append(time.thread_time() - start)
-        time.sleep(min(max(10 * min(costs), _SHORTEST_PAUSE), _LONGEST_PAUSE))
+        time.sleep(min(max(10 * min(costs), _MIN_PAUSE), _MAX_PAUSE))

@@ -131,10 +131,10 @@ def test_an_old_index_takes_another_model(tiny_encoder, tmp_path):
 
 
 @pytest.mark.parametrize("is_learnable", [True, False])
-def test_a_tuning_is_kept_only_if_held_back_lessons_gain(
+def test_a_tuning_is_kept_only_if_held_out_lessons_gain(
     tiny_encoder, tmp_path, monkeypatch, is_learnable
 ):
-    """A lesson's first word tells its document. Or else it tells the other one when held back."""
+    """A lesson's first word tells its document. Or else it tells the other one when held out."""
     monkeypatch.setattr(sentence_tuning, "_LEARNING_RATE", 0.03)
     settings, ids = Settings(steps=60, batch_size=16, generated_documents=0), ["aaaa", "zzzz"]
     documents = [{"id": id_, "text": id_} for id_ in ids]
@@ -143,7 +143,7 @@ def test_a_tuning_is_kept_only_if_held_back_lessons_gain(
     for n, query in (
         (n, f"{'mq'[n] * 3} {a}{b}") for n in (0, 1) for a in "bcdefg" for b in "hijklnoprs"
     ):
-        lies = not is_learnable and sentence_tuning.is_held_back(query)
+        lies = not is_learnable and sentence_tuning.is_held_out(query)
         queries[ids[n ^ lies]].append(query)
     index.teach_many(queries)
     before = index.search("mmm x", ranking="model")
@@ -154,7 +154,7 @@ def test_a_tuning_is_kept_only_if_held_back_lessons_gain(
 
 def test_pseudo_queries_that_lose_veto_a_tuning(tiny_encoder, tmp_path, monkeypatch):
     scores = iter([50, 90, 50, 49])  # Lessons before and after, then pseudo-queries.
-    monkeypatch.setattr(sentence_tuning, "_score", lambda *_: next(scores))
+    monkeypatch.setattr(sentence_tuning, "_mrr", lambda *_: next(scores))
     settings = replace(Settings(steps=1, batch_size=8), generator="random:tiny")
     documents = [{"id": id_, "text": text} for id_, text in HELP.items()]
     queries = {"vpn": [f"{a} {b}" for a in "abcdefgh" for b in "ijklmnopqr"]}

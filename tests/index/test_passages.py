@@ -12,7 +12,7 @@ from lljax import Index
 from lljax.data import Document, Layout
 from lljax.data.documents.notes import read_file
 from lljax.index import passages
-from lljax.index.lexicon import Lexicon, Words, pack_terms
+from lljax.index.lexicon import Lexicon, QueryTerms, pack_terms
 from lljax.index.rare_words import is_code
 from lljax.retrieval.bm25 import Bm25
 from lljax.retrieval.terms import terms_of
@@ -68,15 +68,17 @@ def test_the_signals_of_words_are_those_of_plain_python(seed):
         " ".join(rng.sample(vocabulary, 4)),
     )
     (expected,) = Bm25(each.content for each in documents).scores([query])
-    np.testing.assert_allclose(lexicon.bm25(Words.of(query)), expected, atol=1e-3)
+    np.testing.assert_allclose(lexicon.bm25(QueryTerms.of(query)), expected, atol=1e-3)
 
     stems = terms_of(query).stems
-    worth = dict(zip(stems, np.arange(1.0, 5), strict=False))
-    found = lexicon.closeness(Words.of(query), np.array([*worth.values()]), np.arange(len(parts)))
+    weights = dict(zip(stems, np.arange(1.0, 5), strict=False))
+    found = lexicon.proximity(
+        QueryTerms.of(query), np.array([*weights.values()]), np.arange(len(parts))
+    )
     for own, (in_sentence, in_pairs) in zip(parts, found.T, strict=True):
-        assert in_sentence == max(sum(worth.get(s, 0) for s in {*own[0], *each}) for each in own)
+        assert in_sentence == max(sum(weights.get(s, 0) for s in {*own[0], *each}) for each in own)
         pairs = {pair for each in own for pair in itertools.pairwise(each)}
-        assert in_pairs == sum(worth[a] for a, b in itertools.pairwise(stems) if (a, b) in pairs)
+        assert in_pairs == sum(weights[a] for a, b in itertools.pairwise(stems) if (a, b) in pairs)
 
 
 def test_what_counts_as_a_code():

@@ -35,7 +35,7 @@ def remembered(name):
         return answers[name]
     setattr(type(real), name, call)
 
-remembered("read"), remembered("with_vectors")
+remembered("encode_documents"), remembered("with_vectors")
 state.open_body = lambda *_: real
 eval(change, {"index": Index(shutil.copytree(original, "first"))})
 for last in itertools.count(0, stride):
@@ -144,7 +144,9 @@ def test_a_disk_that_fails_to_show_the_manifest_costs_no_part(folder, monkeypatc
         return stat(path, **settings)
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="Input/output error"):
-        patch.setattr("lljax.index.index.edit", lambda *_: patch.setattr(os, "stat", failing))
+        patch.setattr(
+            "lljax.index.index.apply_change", lambda *_: patch.setattr(os, "stat", failing)
+        )
         Index(folder).remove("d1")
     assert parts(folder) == before and len(Index(folder)) == 60
 

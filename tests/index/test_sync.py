@@ -144,9 +144,9 @@ def test_what_older_readers_misread_is_read_once_more(index, opening, monkeypatc
             old = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             values = [None if stamp == "none" else old, id_]
             connection.execute("UPDATE documents SET stamp = ? WHERE id = ?", values)
-    read, encoded = sentence_body.SentenceBody.read, []
+    read, encoded = sentence_body.SentenceBody.encode_documents, []
     monkeypatch.setattr(
-        sentence_body.SentenceBody, "read", lambda *a: encoded.extend(a[1]) or read(*a)
+        sentence_body.SentenceBody, "encode_documents", lambda *a: encoded.extend(a[1]) or read(*a)
     )
     assert index.sync("notes") == Synced(changed=["sub/c.md"]) and len(encoded) == 1
     assert texts(index) == FILES and index.lessons() == [Lesson("budgets", "sub/c.md")]
@@ -244,7 +244,7 @@ def test_any_history_ranks_as_a_fresh_index_does(index, tiny_encoder, seed):
 
 def test_a_long_reading_resumes(index, monkeypatch):
     write("notes", {f"many/{n}.md": f"note {n}" for n in range(300)})
-    read, counts = sentence_body.SentenceBody.read, []
+    read, counts = sentence_body.SentenceBody.encode_documents, []
 
     def interrupted(self, records):
         counts.append(len(records))
@@ -253,7 +253,7 @@ def test_a_long_reading_resumes(index, monkeypatch):
                 raise KeyboardInterrupt
             yield features
 
-    monkeypatch.setattr(sentence_body.SentenceBody, "read", interrupted)
+    monkeypatch.setattr(sentence_body.SentenceBody, "encode_documents", interrupted)
     with pytest.raises(KeyboardInterrupt):
         index.sync("notes")
     assert len(index) == 3
