@@ -14,6 +14,7 @@ _SUBCOMMANDS = (configs, index, classifier, serve, predict, report, analyze, exp
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Runs the subcommand that `argv` names, or that the process's arguments do."""
     parser = argparse.ArgumentParser(
         prog="lljax",
         description="Lifelong learning in JAX.",
@@ -25,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for subcommand in _SUBCOMMANDS:
         subcommand.add_to(subparsers)
     arguments = parser.parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a document's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a character.
         sys.stdout.reconfigure(errors="replace")
     with exit_on_user_error():
         arguments.run(arguments)

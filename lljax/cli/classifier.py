@@ -3,8 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import lljax
 from lljax.cli import commands
@@ -12,43 +11,49 @@ from lljax.cli.commands import one_line
 from lljax.packaged import IMAGE_ENCODER, SENTENCE_ENCODER
 
 _LABELLED = "a table or JSON Lines of text and label, or a folder with a folder of images per class"
-_NAMED, _WEAKEST = 10, 20
+_MAX_LABELS_SHOWN = 10
+_MAX_CLASSES_SHOWN = 20
 
 
 def add_to(subparsers: argparse._SubParsersAction) -> None:
     add = commands.group(subparsers, "classifier", "keep a classifier of text or images current")
 
-    def command(name: str, action: Callable[[Any], None], about: str) -> argparse.ArgumentParser:
-        own = add(name, action, about)
-        own.add_argument("folder", metavar="FOLDER", help="the classifier's folder")
+    def command(name: str, action: commands.Action, about: str) -> argparse.ArgumentParser:
+        parser = add(name, action, about)
+        parser.add_argument("folder", metavar="FOLDER", help="the classifier's folder")
         if name in ("learn", "eval"):
-            own.add_argument("file", metavar="FILE", help=_LABELLED)
-            own.add_argument(
+            parser.add_argument("file", metavar="FILE", help=_LABELLED)
+            parser.add_argument(
                 "--label-column", default="label", metavar="NAME", help="default: label"
             )
         if name in ("learn", "eval", "predict"):
-            own.add_argument("--text-column", default="text", metavar="NAME", help="default: text")
+            parser.add_argument(
+                "--text-column", default="text", metavar="NAME", help="default: text"
+            )
         if name in ("learn", "eval", "info"):
-            own.add_argument("--json", action="store_true", help="print JSON")
-        return own
+            parser.add_argument("--json", action="store_true", help="print JSON")
+        return parser
 
-    own = command("learn", _learn, "take in examples, and make the classifier if there is none")
-    about = f"of a new classifier (default: {SENTENCE_ENCODER}, or {IMAGE_ENCODER} for images)"
-    own.add_argument("--model", metavar="NAME", help=about)
+    parser = command("learn", _learn, "take in examples, and make the classifier if there is none")
+    about = f"a new classifier's model (default: {SENTENCE_ENCODER}, or {IMAGE_ENCODER} for images)"
+    parser.add_argument("--model", metavar="NAME", help=about)
     about = "take the file's labels even where they undo a correction or a rename"
-    own.add_argument("--overwrite", action="store_true", help=about)
-    own = command("predict", _predict, "print a line of JSON with the labels of each example")
+    parser.add_argument("--overwrite", action="store_true", help=about)
+    parser = command("predict", _predict, "print a line of JSON with the labels of each example")
     about = "a table, JSON Lines or .txt of texts; or an image, or a folder of them"
-    own.add_argument("file", metavar="FILE", help=about)
-    own.add_argument("--k", type=int, default=3, help="labels under top (default: 3)")
-    command("eval", _evaluate, "score it in all and by class, with the commonest confusions")
-    command("forget", _forget, "delete classes").add_argument("labels", nargs="+", metavar="LABEL")
-    own = command("rename", _rename, "give a class another label, or merge it into another class")
-    own.add_argument("old", metavar="OLD")
-    own.add_argument("new", metavar="NEW")
+    parser.add_argument("file", metavar="FILE", help=about)
+    parser.add_argument("--k", type=int, default=3, help="how many labels to list (default: 3)")
+    command("eval", _evaluate, "score it overall and by class, with the commonest confusions")
+    parser = command("forget", _forget, "delete classes")
+    parser.add_argument("labels", nargs="+", metavar="LABEL")
+    parser = command(
+        "rename", _rename, "give a class another label, or merge it into another class"
+    )
+    parser.add_argument("old", metavar="OLD")
+    parser.add_argument("new", metavar="NEW")
     command("info", _info, "show its model and its classes")
-    own = command("export", _export, "write a folder that predicts without JAX")
-    own.add_argument("out", metavar="OUT", help="a new or empty folder")
+    parser = command("export", _export, "write a folder that predicts without JAX")
+    parser.add_argument("out", metavar="OUT", help="a new or empty folder")
 
 
 def _columns(arguments: argparse.Namespace) -> dict[str, str]:
@@ -67,7 +72,9 @@ def _learn(arguments: argparse.Namespace) -> None:
         "known already": learnt.known,
     }
     done = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n or what == "added")
-    _say(f"Examples: {done}. New classes: {_some(learnt.new_classes) or 'none'}", classifier)
+    _print_summary(
+        f"Examples: {done}. New classes: {_format_some(learnt.new_classes) or 'none'}", classifier
+    )
 
 
 def _predict(arguments: argparse.Namespace) -> None:
@@ -79,14 +86,19 @@ def _predict(arguments: argparse.Namespace) -> None:
 def _evaluate(arguments: argparse.Namespace) -> None:
     scores = lljax.Classifier(arguments.folder).evaluate(arguments.file, **_columns(arguments))
     if unknown := scores["unknown_labels"]:
-        print(f"Labels that it lacks, which count as misses: {_some(unknown)}.", file=sys.stderr)
+        print(
+            f"Labels that it lacks, which count as misses: {_format_some(unknown)}.",
+            file=sys.stderr,
+        )
     if arguments.json:
         print(json.dumps(scores))
         return
     rows = sorted(scores["classes"], key=lambda row: row["f1"])
-    which = f" (the weakest {_WEAKEST}; --json has all {len(rows):,})" * (len(rows) > _WEAKEST)
-    print(f"Examples  Precision  Recall     F1  Class{which}")
-    for row in rows[:_WEAKEST]:
+    header = "Examples  Precision  Recall     F1  Class"
+    if len(rows) > _MAX_CLASSES_SHOWN:
+        header += f" (the weakest {_MAX_CLASSES_SHOWN}; --json has all {len(rows):,})"
+    print(header)
+    for row in rows[:_MAX_CLASSES_SHOWN]:
         figures = "{examples:8,}  {precision:9.1f}  {recall:6.1f}  {f1:5.1f} ".format(**row)
         print(figures, one_line(row["label"]))
     if scores["confusions"]:
@@ -102,14 +114,16 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _forget(arguments: argparse.Namespace) -> None:
-    (classifier := lljax.Classifier(arguments.folder)).forget(*arguments.labels)
-    _say(f"Forgot {_some(arguments.labels)}", classifier)
+    classifier = lljax.Classifier(arguments.folder)
+    classifier.forget(*arguments.labels)
+    _print_summary(f"Forgot {_format_some(arguments.labels)}", classifier)
 
 
 def _rename(arguments: argparse.Namespace) -> None:
-    merged = (classifier := lljax.Classifier(arguments.folder)).rename(arguments.old, arguments.new)
+    classifier = lljax.Classifier(arguments.folder)
+    merged = classifier.rename(arguments.old, arguments.new)
     done = "Merged {} into {}" if merged else "Renamed {} to {}"
-    _say(done.format(arguments.old, arguments.new), classifier)
+    _print_summary(done.format(arguments.old, arguments.new), classifier)
 
 
 def _info(arguments: argparse.Namespace) -> None:
@@ -129,12 +143,15 @@ def _export(arguments: argparse.Namespace) -> None:
     print(one_line(f"Wrote {arguments.out}. Its predict.py says how to use it."), file=sys.stderr)
 
 
-def _some(labels: Sequence[Any]) -> str:
-    more = f" and {len(labels) - _NAMED:,} more" * (len(labels) > _NAMED)
-    return ", ".join(map(one_line, labels[:_NAMED])) + more
+def _format_some(labels: Sequence[object]) -> str:
+    """Lists the first few labels, and says how many more there are."""
+    shown = ", ".join(map(one_line, labels[:_MAX_LABELS_SHOWN]))
+    more = len(labels) - _MAX_LABELS_SHOWN
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def _say(done: str, classifier: Any) -> None:
+def _print_summary(done: str, classifier: "lljax.Classifier") -> None:
+    """Prints what was done, and the classifier's size now, to standard error."""
     info = classifier.info()
     counts = f"Classes: {len(info['classes']):,}, with {info['examples']:,} examples"
     print(one_line(f"{done}. {counts}."), file=sys.stderr)

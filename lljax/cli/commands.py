@@ -1,37 +1,44 @@
-"""A group of commands on one kind of folder, as `lljax index` is."""
+"""Helpers for defining subcommands, such as those of `lljax index`."""
 
 import argparse
+import functools
 from collections.abc import Callable
-from typing import Any
 
 from lljax import process
 from lljax.errors import harmless
 
+Action = Callable[[argparse.Namespace], None]
+
 
 def group(
     subparsers: argparse._SubParsersAction, name: str, about: str
-) -> Callable[[str, Callable[[Any], None], str], argparse.ArgumentParser]:
-    """Returns the function that adds a command, given its name, its action and what it does."""
-    parser = _add(subparsers, name, about)
+) -> Callable[[str, Action, str], argparse.ArgumentParser]:
+    """Adds a group of subcommands, and returns `command` with its first argument filled in."""
+    parser = _add_parser(subparsers, name, about)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    return lambda *given: command(commands, *given)
+    return functools.partial(command, commands)
 
 
 def command(
-    subparsers: argparse._SubParsersAction, name: str, action: Callable[[Any], None], about: str
+    subparsers: argparse._SubParsersAction, name: str, action: Action, about: str
 ) -> argparse.ArgumentParser:
+    """Adds a subcommand that sets the process up and calls `action`, and returns its parser."""
+
     def run(arguments: argparse.Namespace) -> None:
         process.set_up(cache_all=True)
         action(arguments)
 
-    parser = _add(subparsers, name, about)
+    parser = _add_parser(subparsers, name, about)
     parser.set_defaults(run=run)
     return parser
 
 
 def one_line(text: object) -> str:
+    """Returns a text on one line, without the characters that a terminal would act on."""
     return harmless(" ".join(str(text).split()))
 
 
-def _add(subparsers: argparse._SubParsersAction, name: str, about: str) -> argparse.ArgumentParser:
+def _add_parser(
+    subparsers: argparse._SubParsersAction, name: str, about: str
+) -> argparse.ArgumentParser:
     return subparsers.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")

@@ -26,9 +26,12 @@ def run(arguments: argparse.Namespace) -> None:
         and arguments.text.casefold() in f"{name} {packaged.purpose(name)}".casefold()
     }
     require(found, f"No packaged config mentions {arguments.text!r}.")
-    for whole, title in ((True, "Configs"), (False, "Overlays, to give after a config")):
-        if names := [name for name in found if packaged.is_whole(name) == whole]:
+    configs = [name for name in found if packaged.is_whole(name)]
+    overlays = [name for name in found if not packaged.is_whole(name)]
+    for title, names in (("Configs", configs), ("Overlays, to give after a config", overlays)):
+        if names:
             print(f"{title}:\n")
         for name in names:
-            print(name, textwrap.indent(textwrap.fill(found[name], 76), "    "), "", sep="\n")
+            purpose = textwrap.indent(textwrap.fill(found[name], 76), "    ")
+            print(f"{name}\n{purpose}\n")
     print(f"The files are in {packaged.PACKAGED}.")

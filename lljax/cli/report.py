@@ -21,7 +21,7 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--against",
         metavar="METHOD",
-        help="whom the differences are from (default: A for A+B, and otherwise the first)",
+        help="the baseline of the differences (default: A for A+B, and otherwise the first)",
     )
     parser.add_argument("--html", metavar="FILE", help="write a page of tables and plots")
     parser.add_argument("--csv", metavar="FILE", help="write the scores, one to a row")
@@ -29,7 +29,10 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--differences", metavar="FILE", help="write the differences, as CSV")
     parser.add_argument("--plots", metavar="FOLDER", help="write each plot, and its numbers as CSV")
     parser.add_argument(
-        "--format", type=str.lower, choices=("pdf", "svg", "png"), help="of those (default: pdf)"
+        "--format",
+        type=str.lower,
+        choices=("pdf", "svg", "png"),
+        help="the plots' format (default: pdf)",
     )
     parser.set_defaults(run=run)
 
@@ -41,21 +44,26 @@ def run(arguments: argparse.Namespace) -> None:
 
     runs = report.load_runs(*arguments.run_dirs)
     comparisons = report.compare(runs, arguments.against)
-    alone = len(runs) == 1
+    is_single_run = len(runs) == 1
     outputs = [
         (arguments.csv, lambda: report.to_csv(comparisons)),
         (arguments.differences, lambda: report.differences_csv(comparisons)),
         (arguments.latex, lambda: report.to_latex(comparisons)),
         (
             arguments.html,
-            lambda: report.run_page(runs[0]) if alone else report.comparison_page(comparisons),
+            lambda: (
+                report.run_page(runs[0]) if is_single_run else report.comparison_page(comparisons)
+            ),
         ),
     ]
     named = [identity(path) for path, _ in outputs if path is not None]
     require(
         len(set(named)) == len(named), "Give --csv, --differences, --latex and --html a file each."
     )
-    require(arguments.plots or not arguments.format, "--format is that of --plots. Give a folder.")
+    require(
+        arguments.plots or not arguments.format,
+        "--format applies only to plots. Give --plots FOLDER too.",
+    )
     # Files come first, so that they are written even if a pipe's reader stops early.
     for path, render in outputs:
         if path is not None:
@@ -64,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plots:
         saved = report.save_plots(runs, arguments.plots, arguments.format or "pdf")
         print(f"Wrote {len(saved)} plots and their numbers in {arguments.plots}", file=sys.stderr)
-    if alone:
+    if is_single_run:
         report.print_run(runs[0].folder)
     else:
         report.print_comparisons(comparisons)

@@ -7,47 +7,57 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 import lljax
 from lljax.cli.commands import one_line
 from lljax.errors import UserError, require, show
 
+if TYPE_CHECKING:
+    from lljax.index import Hit
+
 _SHOWN_CHARACTERS = 380
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Searches for the query, for those in --queries, or for each line of standard input."""
     from lljax.data.documents.own_documents import read_queries
     from lljax.index.filters import conditions
 
     require(arguments.k > 0, f"--k must be above zero, not {arguments.k}.")
     require(None in (arguments.query, arguments.queries), "Give a query or --queries, not both.")
-    how = {name: vars(arguments)[name] for name in ("k", "ranking", "rerank")}
-    how["where"] = conditions(arguments.where or (), ignore_case=True)
+    options = {
+        "k": arguments.k,
+        "ranking": arguments.ranking,
+        "rerank": arguments.rerank,
+        "where": conditions(arguments.where or (), ignore_case=True),
+    }
     index = lljax.Index(arguments.index)
     if arguments.queries is None:
-        for query in _prompted() if arguments.query is None else [arguments.query]:
+        for query in _prompt_for_queries() if arguments.query is None else [arguments.query]:
             try:
-                hits = index.search(query, **how)
+                hits = index.search(query, **options)
             except UserError as error:
                 if arguments.query is not None or not sys.stdin.isatty():
                     raise
                 show(error)  # Someone at the prompt can try again.
                 continue
-            shown = json.dumps([*map(asdict, hits)]) if arguments.json else _listed(hits, query)
+            shown = (
+                json.dumps([*map(asdict, hits)]) if arguments.json else _format_hits(hits, query)
+            )
             print(shown, flush=True)
         return
     queries = read_queries(arguments.queries)
-    found = index.search_many(list(queries.values()), **how)
+    found = index.search_many(list(queries.values()), **options)
     for (id_, query), hits in zip(queries.items(), found, strict=True):
         if arguments.json:
             print(json.dumps({"id": id_, "query": query, "hits": [*map(asdict, hits)]}))
         else:
-            print(one_line(f"{id_}: {query}"), _listed(hits, query), "", sep="\n")
+            print(one_line(f"{id_}: {query}"), _format_hits(hits, query), "", sep="\n")
 
 
-def _prompted() -> Iterator[str]:
-    """Lines of standard input, until its end or Ctrl-C."""
+def _prompt_for_queries() -> Iterator[str]:
+    """Yields the lines of standard input that are not blank, until its end or Ctrl-C."""
     prompt = "search> " if sys.stdin.isatty() else ""
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
@@ -62,7 +72,7 @@ def _prompted() -> Iterator[str]:
                 yield query
 
 
-def _listed(hits: Sequence[Any], query: str) -> str:
+def _format_hits(hits: Sequence["Hit"], query: str) -> str:
     lines = []
     for rank, hit in enumerate(hits, 1):
         place = f":{hit.lines[0]}-{hit.lines[1]}" if hit.lines else ""
@@ -76,14 +86,20 @@ def _listed(hits: Sequence[Any], query: str) -> str:
 
 
 def _excerpt(passage: str, query: str) -> str:
-    """Of a long passage, the part from the sentence that has most of the query's words."""
+    """Shortens a passage to a part around the sentence with most of the query's words."""
     from lljax.index.passages import SENTENCE_END
     from lljax.retrieval.terms import terms_of
 
-    stems, sentences = set(terms_of(query).stems), SENTENCE_END.split(passage)
+    stems = set(terms_of(query).stems)
+    sentences = SENTENCE_END.split(passage)
     shared = [len(stems.intersection(terms_of(each).stems)) for each in sentences]
     first = shared.index(max(shared))
+    # Earlier sentences are added for as long as everything up to the passage's end still fits.
     while first and len(" ".join(sentences[first - 1 :])) <= _SHOWN_CHARACTERS:
         first -= 1
-    text = "... " * bool(first) + one_line(" ".join(sentences[first:]))
-    return text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS)
+    text = one_line(" ".join(sentences[first:]))
+    if first:
+        text = f"... {text}"
+    if len(text) > _SHOWN_CHARACTERS:
+        text = f"{text[:_SHOWN_CHARACTERS]}..."
+    return text

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import importlib
-from typing import Any
+from types import ModuleType
 
 from lljax.cli import commands
 from lljax.errors import UserError
@@ -25,16 +25,18 @@ def add_to(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    names = ("folder", "host", "port", "read_only", "watch")
     with contextlib.suppress(KeyboardInterrupt):
-        _load("server").serve(*(vars(arguments)[name] for name in names))
+        _load("server").serve(
+            arguments.folder, arguments.host, arguments.port, arguments.read_only, arguments.watch
+        )
 
 
 def _mcp(arguments: argparse.Namespace) -> None:
     _load("assistant").serve(arguments.index, arguments.read_only)
 
 
-def _load(module: str) -> Any:
+def _load(module: str) -> ModuleType:
+    """Imports a module of `lljax.serve`, and names the extra to install if that fails."""
     try:
         return importlib.import_module(f"lljax.serve.{module}")
     except ModuleNotFoundError as error:

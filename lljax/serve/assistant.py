@@ -1,4 +1,4 @@
-"""An index's tools for assistants, by the Model Context Protocol."""
+"""Gives AI assistants an index's tools, through the Model Context Protocol (MCP)."""
 
 import contextlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from lljax.serve import parameters
 from lljax.serve.index_routes import document_of, without_text
 from lljax.serve.limits import K, Text
 
-_CHARACTERS = 20_000
+_PAGE_CHARACTERS = 20_000  # The tool `get` returns this much of a document at a time.
 
 
 class _StrictServer(MCPServer):
@@ -29,16 +29,17 @@ class _StrictServer(MCPServer):
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
-        if name in known and (fault := parameters.unknown(arguments, known[name])):
-            raise ToolError(fault)
+        if name in known:
+            fault = parameters.describe_unknown(arguments, known[name])
+            if fault:
+                raise ToolError(fault)
         return await super().call_tool(name, arguments, context)
 
 
 def serve(folder: str, read_only: bool) -> None:
-    index, server = (
-        Index(folder),
-        _StrictServer("lljax", version=lljax.__version__, log_level="ERROR"),
-    )
+    """Serves an index over standard input and output. Assistants read the tools' docstrings."""
+    index = Index(folder)
+    server = _StrictServer("lljax", version=lljax.__version__, log_level="ERROR")
     reading = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
     @server.tool(annotations=reading)
@@ -54,12 +55,11 @@ def serve(folder: str, read_only: bool) -> None:
     def get(id: str, start: int = 0) -> dict[str, Any]:
         """Reads a document by its id. If `next` is not null, give it as `start` to read on."""
         with _as_tool_error():
-            document, end = document_of(index, id), max(start, 0) + _CHARACTERS
+            document = document_of(index, id)
         text = document["text"]
-        return document | {
-            "text": text[end - _CHARACTERS : end],
-            "next": end if text[end:] else None,
-        }
+        start = max(start, 0)
+        end = start + _PAGE_CHARACTERS
+        return document | {"text": text[start:end], "next": end if end < len(text) else None}
 
     def teach(query: Text, id: str) -> str:
         """Records that a document answers a query, so that it comes first from now on.

@@ -1,4 +1,4 @@
-"""Who may ask a server anything."""
+"""Decides which requests a server answers."""
 
 import hmac
 import re
@@ -22,10 +22,16 @@ _HEADERS = [
 
 @dataclass(frozen=True)
 class Guard:
-    """Refuses other sites' pages, and whoever lacks the `token`.
+    """ASGI middleware that refuses requests without the token, or from another site's page.
 
-    On loopback, a foreign Host is a site that has pointed its own name at this machine. Elsewhere
-    the server cannot know its names, and such a site lacks the token.
+    On loopback it also refuses a foreign Host header, which is the sign of DNS rebinding: another
+    site has pointed its own name at this machine. On other addresses the server cannot know its own
+    names, and relies on such a site lacking the token.
+
+    Attributes:
+        app: The application that gets the requests which pass.
+        is_loopback: Whether the server listens only on a loopback address.
+        token: The token that a request must give.
     """
 
     app: ASGIApp
@@ -39,23 +45,27 @@ class Guard:
             await send(message)
 
         refusal = self._refusal(scope["path"], Headers(scope=scope))
-        await (refusal or self.app)(scope, receive, send_with_headers)
+        responder = refusal or self.app  # A response is an ASGI application too.
+        await responder(scope, receive, send_with_headers)
 
     def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+        """Returns the response that refuses a request, or None if the request may pass."""
         host = headers.get("host", "").lower()
         if self.is_loopback and not _LOCAL_HOST.fullmatch(host):
             return JSONResponse({"detail": "The Host must be localhost or its address."}, 403)
         if path == "/" or path.startswith("/page/"):  # These files hold no data.
             return None
-        # A browser's own word that the page is ours holds even where a proxy has changed the Host.
+        # A browser's Sec-Fetch-Site is right even where a proxy has changed the Host. Without that
+        # header, the Origin must be absent or match the Host.
         site = headers.get("sec-fetch-site", "none")
-        is_own = headers.get("origin") in (None, f"http://{host}", f"https://{host}")
-        if not (site == "same-origin" or (site == "none" and is_own)):
+        is_own_origin = headers.get("origin") in (None, f"http://{host}", f"https://{host}")
+        if not (site == "same-origin" or (site == "none" and is_own_origin)):
             return JSONResponse({"detail": "Requests from another Origin are refused."}, 403)
         given = headers.get("authorization", "").encode("latin-1")
         if not hmac.compare_digest(given, f"Bearer {self.token}".encode()):
+            fault = "That token is wrong" if given else "There is no token"
             detail = (
-                f"{'That token is wrong' if given else 'There is no token'}. Give the server's, "
+                f"{fault}. Give the server's, "
                 "as Authorization: Bearer TOKEN. `lljax serve` printed where to find it."
             )
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""An index's commands as JSON."""
+"""The HTTP routes of an index. The names and docstrings here appear in /openapi.json."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from lljax.index import Hit, Index
 from lljax.index.filters import conditions
-from lljax.serve.limits import MOST_ITEMS, Body, K, Text
+from lljax.serve.limits import MAX_ITEMS, Body, K, Text
 from lljax.serve.workers import Worker
 
 Ranking = Literal["hybrid", "model", "bm25"]
@@ -24,12 +24,12 @@ class Searches(Body):
 
 class Documents(Body):
     documents: list[dict[str, Any]] = Field(
-        max_length=MOST_ITEMS, description="Each has id, text and perhaps title and metadata."
+        max_length=MAX_ITEMS, description="Each has id, text and perhaps title and metadata."
     )
 
 
 class Ids(Body):
-    ids: list[str] = Field(max_length=MOST_ITEMS)
+    ids: list[str] = Field(max_length=MAX_ITEMS)
 
 
 class Lesson(Body):
@@ -38,44 +38,51 @@ class Lesson(Body):
 
 
 class Undone(Body):
+    """The lesson to undo. With no id, all of the query's lessons are undone."""
+
     query: str
     id: str | None = None
 
 
 class Judged(Body):
-    queries: list[Lesson] = Field(min_length=1, max_length=MOST_ITEMS)
+    """Queries, each with the id of a document that answers it."""
+
+    queries: list[Lesson] = Field(min_length=1, max_length=MAX_ITEMS)
 
 
 def without_text(hit: Hit) -> dict[str, Any]:
-    """A whole document may be long, so it is asked for apart."""
+    """Returns a hit as a dict without the document's whole text, which may be long."""
     return {name: value for name, value in vars(hit).items() if name != "text"}
 
 
 def document_of(index: Index, id_: str) -> dict[str, Any]:
+    """Returns a document as a dict, without its layout."""
     return {name: value for name, value in vars(index.get(id_)).items() if name != "layout"}
 
 
 def add_routes(
     index: Index, reads: APIRouter, writes: APIRouter, reader: Worker, writer: Worker
 ) -> None:
+    """Adds an index's routes to `reads`, and those that change it to `writes`."""
+
     @reads.get("/search")
     async def search(
         q: Text,
         k: K = 10,
         ranking: Ranking = "hybrid",
         where: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
-        ignore_case: Annotated[bool, Query(description="In `where`.")] = False,
+        ignore_case: Annotated[bool, Query(description="Whether `where` ignores case.")] = False,
         rerank: bool = False,
     ) -> JSONResponse:
-        """The best documents, each with its best passage."""
+        """Returns the best documents for a query, each with its best passage."""
         filters = conditions(where or (), ignore_case)
-        how = {"k": k, "ranking": ranking, "where": filters, "rerank": rerank}
-        (hits,) = await reader.batched(index.search_many, [q], **how)
+        options = {"k": k, "ranking": ranking, "where": filters, "rerank": rerank}
+        (hits,) = await reader.batched(index.search_many, [q], **options)
         return JSONResponse([*map(without_text, hits)])
 
     @reads.post("/search")
     async def search_many(body: Searches) -> JSONResponse:
-        """A list of hits for each query."""
+        """Returns a list of hits for each query."""
         found = await reader.batched(
             index.search_many, body.queries, **body.model_dump(exclude={"queries"})
         )
@@ -83,23 +90,22 @@ def add_routes(
 
     @reads.get("/document")
     async def document(id: str) -> Any:
-        """One document, whole."""
+        """Returns one document with its whole text."""
         return await reader.call(document_of, index, id)
 
     @reads.get("/lessons")
     async def lessons() -> Any:
-        """All that was taught, from the oldest."""
+        """Returns all lessons, oldest first."""
         return await reader.call(index.lessons)
 
     @reads.post("/eval")
     async def evaluate(body: Judged) -> Any:
-        """Each ranking's scores, and each query's rank."""
+        """Returns each ranking's scores, and the rank of each query's first answer."""
         judged: dict[str, list[str]] = {}
         for each in body.queries:
             judged.setdefault(each.id, []).append(each.query)
-        scores = await writer.call(
-            index.evaluate, judged
-        )  # It is too slow for the searches' queue.
+        # An evaluation is slow, so it runs on the writer's thread and does not delay searches.
+        scores = await writer.call(index.evaluate, judged)
         return scores | {"ranks": [{"query": query, "rank": rank} for query, rank in scores.ranks]}
 
     @writes.post("/add")

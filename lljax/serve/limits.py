@@ -1,14 +1,16 @@
-"""What a request may hold."""
+"""The limits on a request's size and on its fields."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-MOST_BYTES, MOST_ITEMS, MOST_IMAGES = 16 * 2**20, 1000, 64
+MAX_BYTES = 16 * 2**20
+MAX_ITEMS = 1000
+MAX_IMAGES = 64
 
 K = Annotated[int, Field(ge=1, le=100)]
 Text = Annotated[str, Field(max_length=10_000)]
 
 
 class Body(BaseModel, extra="forbid"):
-    """A misspelt field is refused."""
+    """The base class of request bodies, which refuses a misspelt field."""

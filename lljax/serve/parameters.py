@@ -1,4 +1,4 @@
-"""Refusing what a request gives and its route would ignore, such as a misspelt filter."""
+"""Refuses parameters that a route would silently ignore, such as a misspelt filter."""
 
 import contextlib
 import json
@@ -13,8 +13,8 @@ from lljax.errors import harmless
 _REPEATABLE = {"where"}
 
 
-def unknown(given: Iterable[str], known: Collection[str]) -> str | None:
-    """A sentence about the first name that is not known, or None if all are."""
+def describe_unknown(given: Iterable[str], known: Collection[str]) -> str | None:
+    """Returns a message about the first given name that is not known, or None if all are."""
     for name in given:
         if name not in known:
             return f"There is no parameter {name[:80]!r}. It takes {', '.join(known) or 'none'}."
@@ -22,12 +22,16 @@ def unknown(given: Iterable[str], known: Collection[str]) -> str | None:
 
 
 async def check(request: Request) -> None:
-    """FastAPI ignores unknown query parameters and bodies, and takes the last of a repeated one."""
+    """Refuses a parameter that is unknown, repeated, or in the wrong place.
+
+    FastAPI itself ignores unknown query parameters and bodies, and takes the last of a repeated
+    one.
+    """
     route = request.scope["route"]
     names = [name for name, _ in request.query_params.multi_items()]
     if route.body_field and names:
         raise _refusal(f"Give {names[0][:80]!r} in the JSON body of a POST, not in its address.")
-    if fault := unknown(names, [field.alias for field in route.dependant.query_params]):
+    if fault := describe_unknown(names, [field.alias for field in route.dependant.query_params]):
         raise _refusal(fault)
     _refuse_repeats(name for name in names if name not in _REPEATABLE)
 

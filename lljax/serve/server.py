@@ -1,4 +1,4 @@
-"""Listening on an address, until the process is stopped."""
+"""Runs the HTTP server until the process is stopped."""
 
 import ipaddress
 import logging
@@ -24,8 +24,18 @@ logger = logging.getLogger(__name__)
 
 
 def serve(folder: str, host: str, port: int, read_only: bool, watch: str | bool) -> None:
-    """`watch` is a folder, or True for those that the index was synced with."""
-    token, served = Token.own_or_random(), _open(folder)
+    """Serves an index or a classifier, and prints the server's address.
+
+    Args:
+        folder: The folder of the index or the classifier.
+        host: The address to listen on.
+        port: The port to listen on, or 0 for any free one.
+        read_only: Whether to refuse every request that would change something.
+        watch: A folder to keep the index in step with, True for the folders that it was synced
+            with, or False for none.
+    """
+    token = Token.own_or_random()
+    served = _open(folder)
     folders: list[str] = []
     if watch:
         if not isinstance(served, Index):
@@ -39,20 +49,27 @@ def serve(folder: str, host: str, port: int, read_only: bool, watch: str | bool)
     address, port = listener.getsockname()[:2]
     bound = ipaddress.ip_address(address)
     app = make_app(served, Path(folder).resolve().name, read_only)
-    print(f"Serving {folder} at {token.hand_over(_url(bound, port), port)}", flush=True)
+    print(f"Serving {folder} at {token.publish(_url(bound, port), port)}", flush=True)
     if not bound.is_loopback:
         logger.warning("Other machines can connect, by plain HTTP, which a network can read.")
-    # Queries are private, so no request is logged. Faults are.
+    # Queries are private, so only errors are logged, and no requests.
     logging.getLogger("uvicorn").addHandler(logging.StreamHandler())
-    options = {"log_config": None, "access_log": False, "log_level": "warning"}
-    guarded = Guard(app, bound.is_loopback, token.value)
-    config = uvicorn.Config(guarded, lifespan="off", ws="none", limit_concurrency=512, **options)  # type: ignore[arg-type]
+    config = uvicorn.Config(
+        Guard(app, bound.is_loopback, token.value),
+        lifespan="off",
+        ws="none",
+        limit_concurrency=512,
+        log_config=None,
+        access_log=False,
+        log_level="warning",
+    )
     uvicorn.Server(config).run([listener])
 
 
 def _open(folder: str) -> Index | Classifier:
-    """A damaged index or classifier is left to say itself what is wrong with it."""
-    path = (store := Store(folder)).folder
+    """Opens the index or the classifier in a folder. A damaged one raises its own error."""
+    store = Store(folder)
+    path = store.folder
 
     def holds(kind: str) -> bool:
         return any(os.path.exists(path / f"{kind}.{suffix}") for suffix in ("json", "parts"))
@@ -62,11 +79,13 @@ def _open(folder: str) -> Index | Classifier:
     if holds("index") or store.holds_run():
         return Index(folder)
     refuse_another_kind(path, "index")
-    cause, new = "does not exist", folder
+    cause = "does not exist"
+    new = folder  # The advice names this folder, unless something else is in the way.
     if os.path.isdir(path) and not any(path.glob("[!.]*")):
         cause = "is empty"
     elif os.path.exists(path):
-        cause, new = "is not an index or a classifier", "NEW"
+        cause = "is not an index or a classifier"
+        new = "NEW"
     raise UserError(
         f"{folder} {cause}, so there is nothing to serve. Make an index with "
         f"`lljax index sync {new} FILES`, or a classifier with "
@@ -83,21 +102,23 @@ def _listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
         ) from None
-    # Connections inherit it. Without it, each answer's body would wait 40 ms behind its headers.
+    # Connections inherit TCP_NODELAY. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def _url(bound: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
-    """A browser cannot open 0.0.0.0, which stands for all addresses."""
+    """Returns the server's URL, with loopback in place of 0.0.0.0, which a browser cannot open."""
     if bound.version == 4:
         return f"http://{'127.0.0.1' if bound.is_unspecified else bound}:{port}"
     return f"http://[{'::1' if bound.is_unspecified else bound}]:{port}"
 
 
 def _warm_up(served: Index | Classifier) -> None:
-    """Loads the model, so that the first request need not."""
+    """Loads the model, so that the first request does not wait for that."""
     if isinstance(served, Index):
         served.search("warm up")
-    elif (info := served.info())["classes"] and info["reads"] != "vectors":
+        return
+    info = served.info()
+    if info["classes"] and info["reads"] != "vectors":
         served.classify(["warm up" if info["reads"] == "text" else Image.new("RGB", (1, 1))])

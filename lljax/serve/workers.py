@@ -1,4 +1,4 @@
-"""Threads that do a server's work from a bounded queue."""
+"""Threads that do a server's blocking work, each from a bounded queue."""
 
 import asyncio
 import contextlib
@@ -6,61 +6,82 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import HTTPException
 
-MOST_READS, MOST_WRITES = 64, 16  # That wait.
+MAX_QUEUED_READS = 64
+MAX_QUEUED_WRITES = 16
 
-_Job = tuple[list[Any], Future[Any]]
+
+class _Job(NamedTuple):
+    """A queued call of `function(items, **options)`, whose result goes to `future`."""
+
+    function: Callable[..., Any]
+    items: list[Any]
+    options: dict[str, Any]
+    future: Future[Any]
 
 
 class Worker:
-    """One thread. Calls that wait at the same time, and are alike, are made as one."""
+    """One thread, which merges queued calls with the same function and options into one batch.
 
-    def __init__(self, most: int):
-        self._waiting: queue.Queue[tuple[Any, _Job]] = queue.Queue(most)
+    Args:
+        max_queued: The number of calls that may wait. Any further one is refused with status 503.
+    """
+
+    def __init__(self, max_queued: int):
+        self._queue: queue.Queue[_Job] = queue.Queue(max_queued)
         threading.Thread(target=self._work, daemon=True).start()
 
     async def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        return (await self.batched(lambda _: [function(*arguments, **options)], [None]))[0]
+        """Returns `function(*arguments, **options)`, which is run on the thread by itself."""
+        # Each lambda is a different function, so this job is never merged with another.
+        (result,) = await self.batched(lambda _: [function(*arguments, **options)], [None])
+        return result
 
     async def batched(self, function: Callable[..., Any], items: list[Any], **options: Any) -> Any:
-        """`function(items, **options)`, which gives a result for each item."""
+        """Returns `function(items, **options)`, where `function` gives a result for each item."""
         future: Future[Any] = Future()
         try:
-            self._waiting.put_nowait(((function, options), (items, future)))
+            self._queue.put_nowait(_Job(function, items, options, future))
         except queue.Full:
-            message = f"The server is busy: {self._waiting.maxsize} requests wait. Try again."
+            message = f"The server is busy: {self._queue.maxsize} requests wait. Try again."
             raise HTTPException(503, message, {"Retry-After": "1"}) from None
         return await asyncio.wrap_future(future)
 
     def _work(self) -> None:
         while True:
-            taken = [self._waiting.get()]
+            jobs = [self._queue.get()]
             with contextlib.suppress(queue.Empty):
-                while len(taken) < self._waiting.maxsize:
-                    taken.append(self._waiting.get_nowait())
-            taken = [each for each in taken if each[1][1].set_running_or_notify_cancel()]
-            while taken:
-                first = taken[0][0]
-                _answer(first[0], first[1], [job for call, job in taken if _alike(call, first)])
-                taken = [(call, job) for call, job in taken if not _alike(call, first)]
+                while len(jobs) < self._queue.maxsize:
+                    jobs.append(self._queue.get_nowait())
+            # This drops the jobs whose requests were cancelled while they waited.
+            jobs = [job for job in jobs if job.future.set_running_or_notify_cancel()]
+            while jobs:
+                first = jobs[0]
+                _run_batch([job for job in jobs if _can_merge(job, first)])
+                jobs = [job for job in jobs if not _can_merge(job, first)]
 
 
-def _alike(call: Any, other: Any) -> bool:
-    """Options are compared as they are written: True equals 1, but is another filter."""
-    return call[0] == other[0] and repr(call[1]) == repr(other[1])
+def _can_merge(job: _Job, other: _Job) -> bool:
+    # Options are compared by their repr, since True equals 1 but is a different filter.
+    return job.function == other.function and repr(job.options) == repr(other.options)
 
 
-def _answer(function: Callable[..., Any], options: dict[str, Any], jobs: list[_Job]) -> None:
+def _run_batch(jobs: list[_Job]) -> None:
+    """Runs jobs as one call, and gives each job the results for its own items."""
+    first = jobs[0]
+    items = [item for job in jobs for item in job.items]
     try:
-        results = iter(function([item for items, _ in jobs for item in items], **options))
+        results = iter(first.function(items, **first.options))
     except Exception as error:
         if len(jobs) == 1:
-            return jobs[0][1].set_exception(error)
-        for job in jobs:  # So that one request's mistake fails no other.
-            _answer(function, options, [job])
+            first.future.set_exception(error)
+            return
+        # The jobs are run again one by one, so that one request's mistake fails no other.
+        for job in jobs:
+            _run_batch([job])
     else:
-        for items, future in jobs:
-            future.set_result([next(results) for _ in items])
+        for job in jobs:
+            job.future.set_result([next(results) for _ in job.items])

@@ -11,7 +11,7 @@ from fastapi import HTTPException
 
 from lljax import Classifier, Index
 from lljax.cli import main
-from lljax.serve.limits import MOST_BYTES
+from lljax.serve.limits import MAX_BYTES
 from lljax.serve.workers import Worker
 
 
@@ -62,7 +62,7 @@ def test_refusals(serve_here, index):
     ):
         assert server.get("/search?q=tea", headers=headers).status_code == 403
         assert server.post("/teach", lesson, headers=headers).status_code == 403
-    large, kind = b" " * (MOST_BYTES + 1), {"Content-Type": "application/json"}
+    large, kind = b" " * (MAX_BYTES + 1), {"Content-Type": "application/json"}
     for body in (large, iter([large])):  # With its length, and in chunks.
         assert server.post("/add", data=body, headers=kind).status_code == 413
     for response, status, message in (

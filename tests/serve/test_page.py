@@ -123,4 +123,4 @@ def test_dropping_an_image(page, serve_here, tmp_path):
     expect(page.get_by_label("The right label")).to_have_value("crim")
     file.write_text("no image")
     page.get_by_label("Drop an image").set_input_files(file)
-    expect(page.get_by_role("status")).to_contain_text("none of JPEG")
+    expect(page.get_by_role("status")).to_contain_text("not one of JPEG")

@@ -36,16 +36,17 @@ function clear() {
   say("");
 }
 
-// `read` gives the input as a request holds it.
+// Makes an input the current one, and classifies it. `read` returns its fields for a request.
 function classify(name, read) {
   clear();
-  const own = (current = { name });
+  const example = { name };
+  current = example;
   doing("Classifying…", async () => {
     try {
-      own.input = await read(own);
-      return await show(own);
+      example.input = await read(example);
+      return await show(example);
     } catch (error) {
-      if (own === current) throw error;
+      if (example === current) throw error;
     }
   });
 }
@@ -59,23 +60,23 @@ function classifyText() {
 
 const choose = (file) =>
   file &&
-  classify(file.name, async (own) => {
+  classify(file.name, async (example) => {
     $("preview").hidden = true;
     const reader = new FileReader();
     await new Promise((onload, fail) => {
       const onerror = () => fail(new Error(`${file.name} cannot be read.`));
       Object.assign(reader, { onload, onerror }).readAsDataURL(file);
     });
-    if (own === current) Object.assign($("preview"), { src: reader.result, hidden: false });
+    if (example === current) Object.assign($("preview"), { src: reader.result, hidden: false });
     return { images: [reader.result.split(",").pop()] };
   });
 
 // Shows an input's best labels, unless another input has taken its place.
-async function show(own) {
+async function show(example) {
   await refresh();
-  if (own !== current) return;
-  const [answer] = info.examples ? await ask("predict", { ...own.input, k: 5 }) : [{ label: null, top: [] }];
-  if (own !== current) return;
+  if (example !== current) return;
+  const [answer] = info.examples ? await ask("predict", { ...example.input, k: 5 }) : [{ label: null, top: [] }];
+  if (example !== current) return;
   $("results").replaceChildren(...answer.top.map(row));
   $("correct").hidden = info.read_only;
   return answer.label === null ? "None of these: it is like no class." : `Best label: ${answer.label}`;
@@ -91,19 +92,20 @@ const row = ({ label, probability }) =>
     !info.read_only && button("This is right", () => learn(label)),
   );
 
-// Whatever touches the boxes is done at once, since the user may type in them during the save.
+// The input boxes are read and cleared at once, since the user may type in them during the save.
 async function learn(label) {
-  const [own, typed] = [current, $("label").value];
+  const example = current;
+  const typed = $("label").value;
   $("label").value = "";
   $(info.reads === "text" ? "text" : "image").focus({ preventScroll: true });
   const isSaved = await save({
     path: "learn",
-    body: { ...own.input, labels: [label] },
-    what: `${own.name} as ${label}`,
-    verdict: (done) => verdict(own.name, label, done),
-    update: () => show(own),
+    body: { ...example.input, labels: [label] },
+    what: `${example.name} as ${label}`,
+    verdict: (done) => verdict(example.name, label, done),
+    update: () => show(example),
   });
-  if (!isSaved && own === current) $("label").value ||= typed;
+  if (!isSaved && example === current) $("label").value ||= typed;
 }
 
 function verdict(name, label, done) {

@@ -1,4 +1,4 @@
-// What both kinds of page share. Data only ever becomes text nodes.
+// Helpers for both kinds of page. Data only ever becomes text nodes, so it cannot inject markup.
 
 export const $ = (id) => document.getElementById(id);
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
@@ -15,8 +15,12 @@ export function quoted(text) {
 }
 
 // The second click of a double click is ignored, since another button may have moved under it.
-export const button = (text, action) =>
-  element("button", { type: "button", onclick: (event) => event.detail > 1 || action() }, text);
+export function button(text, action) {
+  function onclick(event) {
+    if (event.detail <= 1) action();
+  }
+  return element("button", { type: "button", onclick }, text);
+}
 
 export function onSubmit(id, action) {
   $(id).onsubmit = (event) => {
@@ -25,7 +29,8 @@ export function onSubmit(id, action) {
   };
 }
 
-// An error has `isRefusal` if the server has said that it changed nothing.
+// Sends a request, which is a POST if it has a body, and returns the reply's JSON.
+// An error that it throws has `isRefusal` set if the server has said that it changed nothing.
 export async function ask(path, body) {
   const headers = { "Content-Type": "application/json" };
   if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
@@ -47,34 +52,36 @@ export async function ask(path, body) {
   throw Object.assign(error, { isRefusal: status < 500 || status === 503 });
 }
 
-let latest = 0;
+let latestWork = 0;
 
+// Shows a text on the status line.
 export function say(text, className = "") {
   Object.assign($("doing"), { textContent: text, className });
 }
 
-// Says `busy`, then what `work` returns, unless later work has begun, or what it throws.
+// Shows `busy` on the status line while `work` runs. It then shows the error that `work` throws, or
+// the text that it returns, unless later work has begun since.
 export async function doing(busy, work) {
-  const own = ++latest;
+  const thisWork = ++latestWork;
   for (const line of $("saves").querySelectorAll(".saved")) line.remove();
   say(busy);
   try {
     const done = await work();
-    if (own === latest) say(done ?? "");
+    if (thisWork === latestWork) say(done ?? "");
   } catch (error) {
     say(error.message, "failed");
   }
 }
 
 let queue = Promise.resolve();
-let waiting; // The last change in the queue.
+let lastChange; // The last change in the queue, until it has been sent.
 
 // Sends a change after all earlier ones, on a line of its own. A failure's line stays until it is
 // dismissed or tried again. `what` names the change, `verdict` words the server's answer, and
 // `update` brings the page up to date. The promise says whether the change was saved.
 export function save({ path, body, what, verdict, update }) {
   const key = JSON.stringify([path, body]);
-  if (waiting?.key === key) return waiting.sent;
+  if (lastChange?.key === key) return lastChange.sent; // The same change is not queued twice.
   for (const old of [...$("saves").children]) {
     if (old.className === "saved" || (old.className === "failed" && old.key === key)) old.remove();
   }
@@ -102,7 +109,11 @@ export function save({ path, body, what, verdict, update }) {
     return true;
   }
 
-  const own = { key, sent: queue.then(send).finally(() => waiting === own && (waiting = null)) };
-  waiting = own;
-  return (queue = own.sent);
+  const change = { key };
+  change.sent = queue.then(send).finally(() => {
+    if (lastChange === change) lastChange = null;
+  });
+  lastChange = change;
+  queue = change.sent;
+  return change.sent;
 }

@@ -3,8 +3,8 @@ import { $, ask, button, count, doing, element, onSubmit, quoted, save } from ".
 const SHOWN_CHARACTERS = 420;
 const SHOWN_LESSONS = 200;
 let info;
-let asked;
-let searches = 0;
+let asked; // The parameters of the last search.
+let searches = 0; // Searches are numbered, so that a late reply to an earlier one is ignored.
 
 export async function start(first) {
   info = first;
@@ -23,14 +23,14 @@ export async function start(first) {
 }
 
 async function search() {
-  const own = ++searches;
+  const thisSearch = ++searches;
   const query = asked.get("q");
   const hits = await ask(`search?${asked}`).catch((error) => {
-    if (own !== searches) return;
+    if (thisSearch !== searches) return;
     $("results").replaceChildren();
     throw error;
   });
-  if (own !== searches) return;
+  if (thisSearch !== searches) return;
   $("results").replaceChildren(...hits.map((hit) => card(hit, query)));
   nameOldQuery();
   const none = `No document matches.${asked.has("where") ? " Check the filter's keys and values." : ""}`;
@@ -65,7 +65,7 @@ function card(hit, query) {
   );
 }
 
-// The stretch of a passage that has most of the query's longer words, with those marked.
+// Returns the part of a passage that has most of the query's longer words, with those highlighted.
 function excerpt(passage, query) {
   const words = new Set(query.toLowerCase().match(/[\p{L}\p{N}]{4,}/gu));
   for (const asking of ["what", "when", "where", "which", "does", "should"]) words.delete(asking);

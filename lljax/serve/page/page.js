@@ -1,6 +1,6 @@
 import { $, ask, doing, onSubmit } from "./common.js";
 
-// A cookie would also go to every other port of this host. This storage belongs to ours alone.
+// The token goes in localStorage, since a cookie would also be sent to every other port of this host.
 function keep(token) {
   localStorage.token = token.trim().replace(/[^!-~]/g, "?");
 }
