@@ -32,25 +32,27 @@ def main():
     study = streams.StreamStudy(
         TextSets(flags.data_dir, names=["AGNews"], test_size=flags.examples),
         "google/bert_uncased_L-2_H-128_A-2",
-        streams.MbpaPlusPlus(streams.Diversity(0.1)),
+        # It is trained as MbPA++ is, and scored once by the quicker kind of adaptation.
+        streams.MbpaPlusPlus(streams.Diversity(0.1), streams.LocalAdaptation(coarse=True)),
         learning_rate=5e-4,
         max_length=flags.length,
+        score_dev=False,
     )
     seconds = {}
-    with tempfile.TemporaryDirectory() as folder, Run(folder) as run:
+    with tempfile.TemporaryDirectory() as path, Run(path) as run:
         [stage] = study.check(run)
-        study.rehearse([stage])  # Trains, and scores nothing.
-        stage.remember(stage.memory.selection, None)
-        runtime, examples = stage.runtime, stage.examples("test")
+        study.run(run)
+        runtime, examples, folder = stage.runtime, stage.data.examples("test"), Run.open(path)
+        model, memory = (folder.artifact(stage.name, phase) for phase in ("train", "memory"))
         for kind in ("coarse", "each"):
             settings = streams.LocalAdaptation(coarse=kind == "coarse")
-            predictor = Adapting(stage.model, stage.kept_memory, settings)
+            predictor = Adapting(model, memory, settings)
             for some in (examples.inputs[:4], examples.inputs):
                 before, start = peak_bytes(), time.perf_counter()
                 rows = runtime.format.rows(some)
                 logits = predictor.start(runtime)(rows, None).logits
                 seconds[kind] = time.perf_counter() - start
-            score = runtime.format.scores(examples, rows, logits, 0, 0, stage.metric)
+            score = runtime.format.scores(examples, rows, logits, 0, None)
             print(
                 f"{kind}: {seconds[kind]:.2f} s for {len(some)} examples, accuracy "
                 f"{score['accuracy']:.1f}; peak memory {before / 1e9:.2f} GB after 4, and "

@@ -25,11 +25,11 @@ tasks = Benchmark(case, [Task.of(case, examples, examples, dev_share=0)])
 trainer = PruningStudy(tasks, model, learning_rate=0.01, batch_size=64)._prepare(Run("unused"))
 fit = trainer.plain_fit(10**6, trainer.batches("timing"))
 fit = SamaPruning().search(trainer, 10**6) if way == "sama" else fit
-stepper = Stepper(fit, trainer.run.partitioner)
+stepper = Stepper(fit, trainer.stage.run.partitioner)
 
 
 def run(steps):
-    for start in steps[:: fit.steps_per_call]:
+    for start in steps[:: fit.execution.steps_per_call]:
         losses = stepper.advance(stepper.prepare(range(start, steps.stop)))
     return {"loss": float(losses["loss"][-1])}
 

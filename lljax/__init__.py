@@ -8,10 +8,10 @@ __version__ = "0.1.0"
 _PARTS = (
     *("analysis", "continual", "data", "dsi", "experts", "index", "memory", "metrics"),
     *("models", "prediction", "pretraining", "report", "streams", "training", "transforms"),
-    *("config", "errors", "methods", "problems", "process", "classifier", "heads"),
+    *("config", "errors", "methods", "problems", "process", "classifier", "heads", "study"),
 )
 _HOMES = {"Classifier": "classifier", "Index": "index", "from_nnx": "models"} | dict.fromkeys(
-    ("Method", "Run", "chain"), "training"
+    ("Method", "Run", "Stage", "chain"), "training"
 )
 
 

@@ -61,8 +61,8 @@ from lljax.experts import (
     Tuning,
 )
 from lljax.memory import ClassBalanced, PerClass, Reservoir, WriteRate
-from lljax.methods import LogisticHead, NearestMean, RanPac, Sam, SingleTask
-from lljax.models import Lora, PromptTuning
+from lljax.methods import Adapters, LogisticHead, NearestMean, RanPac, Sam, SingleTask
+from lljax.models import Augmentation, Lora, PromptTuning
 from lljax.models.bert.crammed import CrammedConfig
 from lljax.pretraining import (
     ContinuedPretraining,
@@ -97,7 +97,9 @@ from lljax.training.programs import Program
 
 __all__ = [
     "AGem",
+    "Adapters",
     "ApiDocs",
+    "Augmentation",
     "BeirFolders",
     "BeirSplit",
     "Budget",

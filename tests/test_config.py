@@ -15,12 +15,14 @@ OVERLAYS = [name for name in NAMES if name not in WHOLE and not name.startswith(
 SHARED = ("smoke", "partitioning/", "methods/sam", "methods/ewc", "methods/online_ewc")
 OF_DSI = ("methods/dsi_", "models/t5_", "docids/", "queries/", "sweeps/figure", "sweeps/table_7")
 OF_IMAGES = ("init/flat", "init/sharp", "sweeps/table_5_1", "sweeps/table_5_5", "sweeps/figure_5")
+OF_IMAGES += ("methods/augment",)
 
 
 OF_STREAMS = ("methods/mbpa", "methods/meta_mbpa", "methods/single_task", "sweeps/streams")
 OF_STREAMS += ("sweeps/table_6", "sweeps/figure_6", "sweeps/table_b", "sweeps/adaptation")
 OF_QUESTIONS = ("methods/g2d", "methods/generative_replay", "sweeps/table_4", "sweeps/routing")
-ONLINE = tuple(f"methods/{name}.gin" for name in ("finetune", "er", "agem", "multitask"))
+ONLINE = ("finetune", "er", "online_er", "agem", "multitask", "lora")
+ONLINE = tuple(f"methods/{name}.gin" for name in ONLINE)
 
 
 OF_CHAPTER_8 = {
@@ -96,12 +98,12 @@ def test_methods_compose_with_sam_and_ewc(overlay, name):
 @pytest.mark.parametrize(
     ("base", "overlay", "message"),
     [
-        ("dsi_pp_nq.gin", "multitask", "method for classification"),
-        ("dsi_pp_nq.gin", "er", "not set|method for classification"),
-        ("own_tasks.gin", "dsi_new_only", "method for DSI"),
+        ("dsi_pp_nq.gin", "multitask", "needs training whose length follows"),
+        ("dsi_pp_nq.gin", "er", "MEMORY.* not set"),
+        ("own_tasks.gin", "dsi_new_only", "needs documents to index"),
         ("own_tasks.gin", "dsi_genmem", r"is not set.*do not mix"),
-        ("own_tasks.gin", "mbpa", "method for streams"),
-        ("own_stream.gin", "dsi_new_only", "and not for streams"),
+        ("own_tasks.gin", "mbpa", "needs a stream"),
+        ("own_stream.gin", "dsi_new_only", "needs documents to index"),
         ("own_pruning.gin", "sam", "would do nothing"),
         ("own_pruning.gin", "init/meta", "would do nothing"),
         ("crammed_bert.gin", "tartan_sama", "would do nothing"),
@@ -394,3 +396,8 @@ def test_a_whole_number_may_be_written_with_an_exponent():
 def test_unquoted_text_is_shown_with_its_quotes(value):
     with pytest.raises(UserError, match=f"quotation marks: MODEL_DIR = '{value}'"):
         load(f"--gin_bindings=MODEL_DIR={value}")
+
+
+def test_an_overlay_before_its_config_is_refused():
+    with pytest.raises(UserError, match=r"Give small/split_mnist\.gin first"):
+        load("--gin_file=small/split_mnist.gin", base="methods/er.gin")

@@ -10,10 +10,11 @@ import pytest
 from sklearn.datasets import load_digits
 
 from lljax import Run, chain, train
-from lljax.continual import ClassificationStudy
+from lljax.continual import ClassificationStudy, FinishedRun
 from lljax.data.tasks import GeneratedTasks
+from lljax.errors import UserError
 from lljax.memory import WriteRate
-from lljax.methods import ExperienceReplay, Finetune, Sam
+from lljax.methods import Ewc, ExperienceReplay, Finetune, Sam
 from lljax.prediction import TrainedModel
 from lljax.streams import StreamStudy
 
@@ -54,6 +55,50 @@ def test_a_method_from_outside_forgets_less_than_fine_tuning(case):
     assert on["forgetting"] < off["forgetting"] - 5 and on["average"] > off["average"]
 
 
+def test_er_ace_forgets_less_than_online_replay_in_one_pass():
+    online = ["METHOD = @ExperienceReplay()", "ExperienceReplay.online = True"]
+    online += ["ExperienceReplay.memory = %MEMORY"]
+    settings = "EPOCHS=1", "MEMORY=@Reservoir()", "Reservoir.size=50"
+    off, on = on_digits("er_ace.gin", "class", online, *settings)
+    assert on["forgetting"] < off["forgetting"] - 10 and on["matrix"][-1][-1] > 20
+
+
+@pytest.fixture
+def with_l2p():
+    """A study of L2P on a tiny ViT."""
+    Path("vit").mkdir()
+    for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
+        np.load(ROOT / "tests/models/vits.npz")[f"vit/{name}"].tofile(f"vit/{name}")
+    method = importlib.import_module("l2p").L2p(pool=4, length=2, top=2)
+    settings = {"image_size": 12, "steps": 8, "optimizer": "adam", "learning_rate": 0.05}
+    return ClassificationStudy(GeneratedTasks(tasks=2), "vit", method, "class", **settings)
+
+
+def test_l2p_learns_a_second_domain_under_ewc(with_l2p):
+    changes = {"scenario": "domain", "match_domains_by": "position", "ewc": Ewc(1.0, 8)}
+    with Run("run") as run:
+        replace(with_l2p, **changes).run(run)
+    first, last = (Run.open("run").artifact(stage, "train").load() for stage in ("task1", "task2"))
+    assert (first["head"]["rows"] != last["head"]["rows"]).all()
+    assert Run.open("run").artifact("task1", "fisher").load()["fisher"]["pool"]["prompts"].any()
+    with pytest.raises(UserError, match="an encoder of its own"):
+        FinishedRun("run")
+
+
+def test_l2p_trains_prompts_for_a_frozen_vit_and_predicts_as_it_was_scored(with_l2p):
+    study, tasks, l2p = with_l2p, with_l2p.tasks, type(with_l2p.method)
+    with Run("run") as run:
+        scores = study.run(run)["metrics"]["accuracy"]["matrix"][-1]
+    first, last = (Run.open("run").artifact(stage, "train").load() for stage in ("task1", "task2"))
+    np.testing.assert_equal(first["body"], last["body"])
+    np.testing.assert_equal(first["head"]["rows"], last["head"]["rows"][:2])
+    assert all((first["pool"][name] != last["pool"][name]).any() for name in ("keys", "prompts"))
+    model = TrainedModel("run", classes=[l2p])
+    for task, score in zip(tasks.load().tasks, scores, strict=True):
+        found = np.array([each["label"] for each in model.predict(task.test.inputs)])
+        assert 100 * np.mean(found == np.array(task.classes)[task.test.labels]) == score
+
+
 def test_an_adapter_for_each_task_forgets_nothing_and_predicts_as_it_was_scored():
     off, on = on_digits("lora_per_task.gin", "task", [])
     assert on["forgetting"] == 0 < off["forgetting"] and on["average"] > 90
@@ -85,6 +130,9 @@ def test_the_same_lwf_is_chained_with_replay_and_sam_on_tasks_and_on_a_stream(ki
     [
         ("lwf", "extending", 45),
         ("own_model", "own_model", 25),
+        ("er_ace", "extending", 70),
+        ("l2p", "", 70),
+        ("own_study", "extending", 70),
         ("si", "", 45),
         ("lora_per_task", "", 45),
     ],

@@ -99,7 +99,9 @@ def bilevel(w):
         lambda w: analysis.gradient_quotient(loss, w),
         lambda w: analysis.metainit(lambda w, key: loss(w), w, jax.random.key(0), steps=1),
         lambda w: analysis.curvature._eigenvalues(jax.tree_util.Partial(loss), w, 1, 2),
-        lambda w: analysis.landscape._at_blend(jax.tree_util.Partial(loss), [w], jnp.ones(1)),
+        lambda w: analysis.landscape._interpolated_loss(
+            jax.tree_util.Partial(loss), [w], jnp.ones(1)
+        ),
     ],
     ids=["nudged_sgd", "sama", "gradient_quotient", "metainit", "top_eigenvalues", "loss_line"],
 )

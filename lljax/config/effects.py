@@ -56,13 +56,17 @@ def check_effects(files: Sequence[str], lines: Sequence[str], search_paths: Sequ
         real = [file for file in files if PurePath(file).name != "smoke.gin"]
         usage = Usage()
         for chosen in [real, files] if len(real) < len(files) else [files]:
-            parse(chosen, [*variant, *lines], search_paths)
-            now = Usage.now()
+            if variant or chosen is not files:
+                parse(chosen, [*variant, *lines], search_paths)
+                now = Usage.now()
+            else:
+                now = as_given
             usage = Usage(usage.called | now.called, usage.read | now.read)
         return usage
 
     bindings = parse(files, lines, search_paths)
     check_complete(bindings)
+    as_given = Usage.now()
     # A deep copy of one of gin's references evaluates it, so this builds the Sweep alone.
     sweep = copy.deepcopy(gin.config._CONFIG["", EXPERIMENT].get("sweep"))
     variants = sweep.arms if isinstance(sweep, Sweep) else {"": ((), [])}

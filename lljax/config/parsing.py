@@ -3,6 +3,8 @@
 import ast
 import contextlib
 import functools
+import itertools
+import os
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
@@ -10,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import gin
 import optax
 
-from lljax import configurables
+from lljax import configurables, packaged
 from lljax.config import statements
 from lljax.config.arguments import checked
 from lljax.config.files import searching
@@ -26,6 +28,7 @@ _GIN_VALUE = re.compile(r"@[\w./]+(\(\))?|%[\w./]+|[\[({](.*[@%]\w.*[\])}]|[^\])
 def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str]) -> list[Binding]:
     """Replaces gin's config with these files and lines, and returns their bindings in order."""
     require(not isinstance(files, str), "Give a list of gin files, even of one.")
+    _check_order(files)
     _register()
     gin.clear_config()
     bindings: list[Binding] = []
@@ -42,6 +45,16 @@ def parse(files: Sequence[str], lines: Sequence[str], search_paths: Sequence[str
             gin.parse_config(line)
             bindings += statements.in_text(line)
     return bindings
+
+
+def _check_order(files: Sequence[str]) -> None:
+    """Refuses a packaged overlay that the whole config after it would undo."""
+    ours = [file for file in map(os.fspath, files) if file in packaged.names()]
+    for first, second in itertools.combinations(ours, 2):
+        require(
+            packaged.is_whole(first) or first.startswith("base/") or not packaged.is_whole(second),
+            f"{first} is an overlay, and {second} would undo it. Give {second} first.",
+        )
 
 
 def statement(name: str, value: str) -> str:

@@ -1,9 +1,7 @@
 """Continual classification: the thesis's chapters 2, 3 and 5."""
 
 from lljax.continual.finished_run import FinishedRun
-from lljax.continual.stage import ClassificationStage
 from lljax.continual.study import ClassificationStudy
-from lljax.continual.supervised_init import SupervisedInit
 from lljax.methods import (
     AGem,
     DarkReplay,
@@ -16,10 +14,10 @@ from lljax.methods import (
     MultiTask,
     StableSgd,
 )
+from lljax.methods.supervised_init import SupervisedInit
 
 __all__ = [
     "AGem",
-    "ClassificationStage",
     "ClassificationStudy",
     "DarkReplay",
     "Ewc",

@@ -10,12 +10,12 @@ import numpy as np
 from etils import epath
 from jax.tree_util import Partial
 
-from lljax.continual.stage import sample_splits
-from lljax.continual.supervised_init import PHASE, STAGE
+from lljax.continual.samples import sample_splits
 from lljax.data import SPLITS
 from lljax.data.tasks import TaskSource, sources
 from lljax.errors import require
 from lljax.memory import Rows
+from lljax.methods.supervised_init import PHASE, STAGE
 from lljax.models import trees
 from lljax.models.trees import Params
 from lljax.problems import stored
@@ -51,17 +51,21 @@ class FinishedRun:
     ):
         self._run, self._tasks = RunFolder(run_dir, "classification"), tasks
         self.folder, self.manifest = self._run.folder, self._run.manifest
-        self.stages = stored.scored_stages(self._run)
+        self.stages = self._run.scored_stages()
         require(
             f"{self.stages[0]}/features" not in self._run.phases,
             f"{self.folder} fitted a head to frozen features, so it has no loss landscape.",
         )
+        require(
+            self._run.predictor()["predictor"]["kind"] != "Encoded",
+            f"{self.folder} has a method with an encoder of its own, such as prompts. A run folder "
+            "does not hold that code, so its loss cannot be measured.",
+        )
         self._has_initial = f"{STAGE}/{PHASE}" in self._run.phases
         runtime = stored.load_runtime(self._run, model, accept_changed_code)
-        is_drawn = (
+        self._is_drawn = (
             self.manifest.get("pretrained") is False and self.manifest["body"]["kind"] != "nnx"
         )
-        self._drawn = runtime.backbone if is_drawn else None
         body = runtime.problem.body
         if body.config:  # A bfloat16 body would round away the small steps that the measures take.
             body = replace(body, config=replace(body.config, dtype="float32"))
@@ -70,7 +74,7 @@ class FinishedRun:
         self._sample = functools.cache(self._read_sample)
 
     def stage(self, name: str) -> str:
-        """The task of this name, or at this place from 1."""
+        """Returns the task of this name, or at this place from 1."""
         places = {str(place): stage for place, stage in enumerate(self.stages, 1)}
         require(
             name in self.stages or name in places,
@@ -80,31 +84,33 @@ class FinishedRun:
         return name if name in self.stages else places[name]
 
     def model(self, name: str) -> str:
-        """As `stage`, or "initial" for a start from an initialization or random weights."""
-        return name if name == STAGE and (self._has_initial or self._drawn) else self.stage(name)
+        """Returns what `stage` does, or "initial" for the model before the first task."""
+        is_initial = name == STAGE and (self._has_initial or self._is_drawn)
+        return name if is_initial else self.stage(name)
 
     def params(self, model: str) -> Params:
-        """The model after a stage. Running variances are as logarithms, so any blend is valid."""
+        """Returns the model after a stage. Its variances are logarithms, so any blend is valid."""
         whole = self.stored_params(model)
         return _on_variances(lambda variance: np.log(np.maximum(variance, 1e-30)), whole)
 
     def stored_params(self, model: str) -> Params:
-        """The model after a stage, as the problem takes it."""
-        if self._drawn and not self._has_initial and model not in self.stages:
-            return self.problem.allocate({"body": self._drawn.params()}, None)
+        """Returns the model after a stage, as the problem takes it."""
         initial = self._run.artifact(STAGE, PHASE).load() if self._has_initial else None
-        is_initial = initial and model not in self.stages
-        params = initial if is_initial else stored.scored_model(self._run, model).params()
-        return self.problem.allocate(params or {}, initial)
+        if model in self.stages:
+            return self.problem.allocate(self._run.scored_model(model).params(), initial)
+        params = initial or {"body": self._format.backbone.params()}
+        if adapters := self._run.scored_model(self.stages[0]).params().get("lora"):
+            params = params | {"lora": jax.tree.map(np.zeros_like, adapters)}
+        return self.problem.allocate(params, initial)
 
     def split(self, task: str, wanted: str | None) -> str:
-        """The split to use: `wanted`, or else dev where the task has one and test where not."""
+        """Returns the split `wanted`, or else "dev" if the task has one and "test" if not."""
         kept = self._sample(task)
         require(wanted in (None, *kept), f"{task} has no {wanted} data. Use {' or '.join(kept)}.")
         return wanted or ("dev" if "dev" in kept else "test")
 
     def loss(self, task: str, split: str, after: str) -> Partial:
-        """The mean loss on a task's examples, as a function of what `params` returns.
+        """Returns the mean loss on a task's examples, as a function of what `params` returns.
 
         An example may have the classes that it could `after` that stage.
         """
@@ -119,7 +125,7 @@ class FinishedRun:
         return Partial(self._mean_loss, *jax.device_put((chunks, class_mask)))
 
     def minimum(self, task: str, split: str) -> tuple[Partial, Params]:
-        """The task's loss over the trained parameters alone, and their values after that task."""
+        """Returns the task's loss over the trained parameters, and their values after the task."""
         statistics, trained = trees.split(self.params(task), self.problem.is_statistic)
         return Partial(_with_statistics, self.loss(task, split, task), statistics), trained
 

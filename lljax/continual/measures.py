@@ -28,7 +28,7 @@ def contour(
     require(len(set(models)) == 3, f"A plane needs three different models, not {models}.")
     split, last = run.split(task, split), max({*models} & {*run.stages}, key=run.stages.index)
     loss, params = run.loss(task, split, last), [*map(run.params, models)]
-    plane = analysis.loss_plane(loss, params, points, measured=run.problem.is_trained)
+    plane = analysis.loss_plane(loss, params, points, measured=run.problem.is_parameter)
     figures = {name: array.tolist() for name, array in plane._asdict().items()}
     figures["models"] = dict(zip(models, figures["models"], strict=True))
     return _about(run) | {"task": task, "split": split} | figures

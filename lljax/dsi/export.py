@@ -14,8 +14,10 @@ from lljax.errors import require
 from lljax.models import PretrainedT5, trees
 from lljax.models.t5.saving import FORMATS, new_folder, write_t5
 from lljax.models.trees import Params
-from lljax.retrieval.finished_run import PARTS, FinishedRun
+from lljax.retrieval import finished_run
+from lljax.retrieval.finished_run import PARTS
 from lljax.retrieval.inputs.text import InputFormat
+from lljax.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -41,21 +43,21 @@ def export_run(
         stage: The stage at whose end the model is taken. The default is the last finished one.
         part: "indexer", or "generator" for the fine-tuned query generator.
         model: Where the pre-trained model is, if not where the run's manifest says.
-        tokenizer: Likewise for the tokenizer.
+        tokenizer: Where the tokenizer is, if not where the run's manifest says.
 
     Returns:
         What it wrote to `export.json`.
     """
     require(format in FORMATS, f"The format is {format!r}. Choose from {', '.join(FORMATS)}.")
     require(part in PARTS, f"The part is {part!r}. Choose from {', '.join(PARTS)}.")
-    run = FinishedRun(run_dir)
-    entry = run.find(part, stage)
+    run = RunFolder(run_dir, "dsi")
+    entry = finished_run.training_phase(run, part, stage)
     with new_folder(out) as folder:
-        t5 = run.pretrained(part, model, tokenizer)
+        t5 = finished_run.pretrained_t5(run, part, model, tokenizer)
         about = {"format_version": FORMAT_VERSION, "part": part, "stage": entry.stage}
         about |= {"format": format, "pretrained": t5.name}
         if part == "generator":
-            params = run.params(entry.stage, entry.phase)
+            params = run.artifact(entry.stage, entry.phase).params()
             form = InputFormat(t5.tokenizer, entry.inputs["input_length"], entry.inputs["prompt"])
             about["inputs"] = _describe_inputs(form)
         else:
@@ -66,10 +68,12 @@ def export_run(
     return about
 
 
-def _write_index(run: FinishedRun, stage: str, t5: PretrainedT5, folder: Path) -> Params:
+def _write_index(run: RunFolder, stage: str, t5: PretrainedT5, folder: Path) -> Params:
     """Writes the head and the document ids, and returns the indexer's whole T5."""
-    (folder / "document_ids.json").write_text(json.dumps(run.document_ids(stage)) + "\n")
-    indexer = run.params(stage, "train")
+    (folder / "document_ids.json").write_text(
+        json.dumps(finished_run.document_ids(run, stage)) + "\n"
+    )
+    indexer = run.artifact(stage, "train").params()
     head = traverse_util.flatten_dict(indexer.pop("head"), sep="/")
     save_file({k: np.asarray(v, order="C") for k, v in head.items()}, folder / "head.safetensors")
     del head
@@ -77,9 +81,9 @@ def _write_index(run: FinishedRun, stage: str, t5: PretrainedT5, folder: Path) -
     return trees.merge(t5.load_params(), indexer["body"])
 
 
-def _describe_recipe(run: FinishedRun, t5: PretrainedT5) -> dict[str, Any]:
+def _describe_recipe(run: RunFolder, t5: PretrainedT5) -> dict[str, Any]:
     """How a query is put to the indexer, and how its head scores."""
-    description, recipe = run.manifest["recipe"], run.recipe()
+    description, recipe = run.manifest["recipe"], finished_run.recipe_of(run)
     if not recipe:
         logger.warning("%s is not lljax's, so its inputs are not recorded.", description["kind"])
         return {"recipe": description}

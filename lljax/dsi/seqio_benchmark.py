@@ -19,7 +19,6 @@ from lljax.retrieval.evaluation import fixed_sample
 from lljax.retrieval.inputs.sources import chunks, query_pairs
 from lljax.retrieval.inputs.text import pad
 from lljax.run_folder import RunFolder
-from lljax.run_folder.ledger import read_ledger
 
 _DEV_SAMPLE = 10_000  # Documents in an indexing task's validation split.
 
@@ -172,7 +171,7 @@ class Benchmark:
         parts = [run.phases.get(f"{each.stage}/kept_{each.phase}", each) for each in parts]
         # They are written in parts, and only a later phase shows that no part is still to come.
         require(
-            parts and parts[-1] != read_ledger(run.folder)[-1],
+            parts and parts[-1] != run.entries[-1],
             f"{run.folder} has no finished pseudo-queries for {corpus.documents_digest}. "
             "Name a run of methods/dsi_genmem.gin on the same corpora.",
         )

@@ -6,6 +6,7 @@ from lljax.fingerprint.descriptions import (
     describe,
     differences,
     sealed,
+    stored_name,
     without_code,
     without_defaults,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "plain",
     "sealed",
     "seed_for",
+    "stored_name",
     "without_code",
     "without_defaults",
 ]

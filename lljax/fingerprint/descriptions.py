@@ -20,7 +20,7 @@ GONE = "data whose files are gone"  # In its own run folder, this matches what i
 
 
 def describe(value: Any, _within: tuple[int, ...] = ()) -> Any:
-    """`value` as JSON data.
+    """Returns `value` as JSON data.
 
     An object with a `fingerprint` is described by that, an array by a digest, and a function by
     its name and what it closes over. A user's own function or class has a digest of its `code` too.
@@ -38,7 +38,7 @@ def describe(value: Any, _within: tuple[int, ...] = ()) -> Any:
         return "itself"
     inner = functools.partial(describe, _within=(*_within, id(value)))
     if isinstance(value, type | ModuleType):
-        return {"kind": value.__name__} | _code_of(value, inner)
+        return {"kind": stored_name(value)} | _code_of(value, inner)
     if hasattr(value, "fingerprint"):
         return value.fingerprint
     if isinstance(value, Mapping):
@@ -56,11 +56,20 @@ def describe(value: Any, _within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, FunctionType) or hasattr(value, "__wrapped__"):
         return _function(value, inner)
     settings = {name: inner(item) for name, item in _settings(value).items()}
-    return {"kind": type(value).__name__} | settings | _code_of(type(value), inner)
+    return {"kind": stored_name(type(value))} | settings | _code_of(type(value), inner)
+
+
+def stored_name(kind: type | ModuleType) -> str:
+    """Returns the name under which run folders record a class.
+
+    That is its own name, unless it sets `stored_name`. A class that is renamed sets that to its
+    first name, so that stored runs still match. A subclass does not inherit it.
+    """
+    return vars(kind).get("stored_name", kind.__name__)
 
 
 def sealed(value: Any) -> dict[str, str] | None:
-    """A description that shows none of the content, which may be a user's text."""
+    """Returns a description that shows none of the content, which may be a user's text."""
     if value is None:
         return None
     whole = describe(value)
@@ -74,7 +83,7 @@ def without_code(description: Any) -> Any:
 
 
 def without_defaults(settings: Any) -> dict[str, Any]:
-    """The description of a flat dataclass, less the fields that have their default."""
+    """Returns the description of a flat dataclass, less the fields that have their default."""
     usual = {field.name: describe(field.default) for field in dataclasses.fields(settings)}
     return {key: item for key, item in describe(settings).items() if usual.get(key, ...) != item}
 
@@ -82,7 +91,7 @@ def without_defaults(settings: Any) -> dict[str, Any]:
 def differences(
     old: Any, new: Any, excused: Callable[[str, Any, Any], bool], path: str = ""
 ) -> Iterator[str]:
-    """A line for each place where two descriptions differ, unless that is `excused`."""
+    """Yields a line for each place where two descriptions differ, unless that is `excused`."""
     if old == new or excused(path, old, new):
         return
     if isinstance(old, dict) and isinstance(new, dict) and old.get("kind") == new.get("kind"):
@@ -154,7 +163,7 @@ def _array(value: Any) -> Any:
 
 
 def _function(function: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
-    """So an optax transform is told by the names and the numbers that it was made from."""
+    """Describes a function by its closure, so an optax transform counts by its settings."""
     home = getattr(function, "__globals__", {}).get("__name__") or ""
     if hasattr(function, "__wrapped__") and (not home or code.is_library(home)):  # As of `jax.jit`.
         bindings = sys.modules["gin"].get_bindings(function) if home.startswith("gin.") else {}
@@ -173,5 +182,5 @@ def _function(function: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
 def _code_of(kind: Any, inner: Callable[[Any], Any]) -> dict[str, str]:
     if code.is_packaged(kind) or not isinstance(kind, type):
         return {}
-    bases = [base.__name__ for base in kind.__mro__ if code.is_packaged(base)]
+    bases = [stored_name(base) for base in kind.__mro__ if code.is_packaged(base)]
     return {"code": digest([bases, inner(code.members(kind))])}

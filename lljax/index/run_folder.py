@@ -10,10 +10,11 @@ from lljax.data import Document
 from lljax.errors import require
 from lljax.index.hits import Hit
 from lljax.models.trees import Params
+from lljax.retrieval import finished_run
 from lljax.retrieval.bm25 import Bm25
-from lljax.retrieval.finished_run import FinishedRun
 from lljax.retrieval.indexers.atomic import AtomicIndexer
 from lljax.retrieval.selection import best
+from lljax.run_folder import RunFolder
 from lljax.training import MeshPartitioner
 
 
@@ -21,9 +22,9 @@ class SearchableRun:
     """It has no cached features or fitted weights: its hybrid is the logit plus the BM25 score."""
 
     def __init__(self, folder: Path):
-        run = FinishedRun(folder)
-        stage = run.find("indexer", None).stage
-        files = [f"documents/{name}.json" for name in run.stages_through(stage)]
+        run = RunFolder(folder, "dsi")
+        stage = finished_run.training_phase(run, "indexer", None).stage
+        files = [f"documents/{name}.json" for name in finished_run.stages_through(run, stage)]
         require(
             all((run.folder / file).exists() for file in files),
             f"{folder} is a run folder with no copy of its documents. For an index that can be "
@@ -37,16 +38,17 @@ class SearchableRun:
         ]
         self.ids = [document.id for document in self._documents]
         self.manifest = {key: run.manifest[key] for key in ("model", "method")} | {"stage": stage}
-        recipe = run.recipe()
+        recipe = finished_run.recipe_of(run)
         require(recipe, f"{folder} was trained with a recipe that is not lljax's.")
-        t5 = run.pretrained("indexer", None, None)
+        t5 = finished_run.pretrained_t5(run, "indexer")
         self._indexer, self._format = recipe.indexer(t5.config), recipe.query_format(t5.tokenizer)
         require(
             isinstance(self._indexer, AtomicIndexer),
             f"{folder} has string docids. Only runs with atomic ones can be searched.",
         )
         self._partitioner = MeshPartitioner()
-        self._params = self._partitioner.place(self._indexer.allocate(run.params(stage, "train")))
+        stored = run.artifact(stage, "train").params()
+        self._params = self._partitioner.place(self._indexer.allocate(stored))
         self._bm25 = Bm25(document.content for document in self._documents)
 
     def search(

@@ -11,9 +11,10 @@ from lljax.index.records import Record
 from lljax.index.settings import Settings
 from lljax.models import PretrainedT5
 from lljax.models.trees import Params
+from lljax.problems.seq2seq import QueryDecoding
 from lljax.retrieval.indexing import Indexing, Training
 from lljax.retrieval.inputs.sources import QuerySet, real_queries
-from lljax.retrieval.queries.generator import QueryDecoding, QueryGenerator, QueryWriter
+from lljax.retrieval.queries.generator import QueryGenerator, QueryWriter
 from lljax.retrieval.recipes.fast import PooledRecipe
 from lljax.training import Budget, Run
 

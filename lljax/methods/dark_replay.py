@@ -8,10 +8,10 @@ import numpy as np
 
 from lljax.errors import require_not_negative
 from lljax.memory import Rows
-from lljax.methods.replay import WithMemory, mixing
+from lljax.methods.replay import WithMemory
 from lljax.models.trees import Params
 from lljax.problems.classify import Classify, label_losses
-from lljax.training import Artifact, Fit, Sums
+from lljax.training import Artifact, Fit, Stage, Sums
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class DarkReplay(WithMemory):
     by then count as zero.
 
     Attributes:
-        memory: As in `ExperienceReplay`.
         alpha: The weight of the mean squared change in the logits of the classes so far.
         beta: The weight of the labels' loss.
 
@@ -40,12 +39,12 @@ class DarkReplay(WithMemory):
     alpha: float = 0.1
     beta: float = 1.0
     name = "der_pp"
-    studies = ("classification",)
+    needs = ("rows", "classes")
 
     def __post_init__(self) -> None:
         require_not_negative(self, "alpha", "beta")
 
-    def configure(self, stage: Any, fit: Fit, state: Artifact | None) -> Fit:
+    def configure(self, stage: Stage, fit: Fit, state: Artifact | None) -> Fit:
         if not state:
             return fit
 
@@ -53,14 +52,15 @@ class DarkReplay(WithMemory):
             kept = state.load()
             return kept and kept | {"scores": _widened(kept["scores"], stage.problem.outputs)}
 
-        fit = fit.add_batches("replay", stage.batches(rows, "replay"), self.loss)
-        return fit.add_transform("replay", mixing(1.0))
+        return fit.add_replay(stage.batches(rows, "replay"), loss=self.loss)
 
-    def consolidate(self, stage: Any, model: Artifact, state: Artifact | None) -> Artifact:
+    def consolidate(self, stage: Stage, model: Artifact, state: Artifact | None) -> Artifact:
+        problem = stage.trained_runtime.problem
+
         def with_logits(new: Rows) -> Rows:
-            rows = {"inputs": stage.problem.body.without_padding(new["inputs"])}
-            logits = stage.apply(stage.problem.logits, stage.load(model), rows)
-            return {"scores": logits[:, : stage.outputs]}
+            rows = {"inputs": problem.body.without_padding(new["inputs"])}
+            logits = stage.apply(problem.logits, stage.load(model), rows)
+            return {"scores": logits[:, : problem.format.arrived]}
 
         return stage.remember(self.memory, state, with_logits)
 

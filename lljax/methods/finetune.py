@@ -1,4 +1,4 @@
-"""The lower bound."""
+"""The lower bound: plain fine-tuning."""
 
 from dataclasses import dataclass
 

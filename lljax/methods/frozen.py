@@ -16,8 +16,9 @@ from lljax.models import Lora
 from lljax.models.bodies import BertBody
 from lljax.models.checkpoints.files import fetch
 from lljax.models.sentence.encoder import FILES, is_sentence_encoder, read_sentence_encoder
+from lljax.models.trees import Params
 from lljax.problems import frozen
-from lljax.training import Artifact, Fit, Method
+from lljax.training import Artifact, Dataset, Fit, Method, Runtime, Stage
 
 _SHARPNESS = 20.0  # Makes logits of scores from 0 to 1. It is no calibration.
 _TOGETHER = 2048
@@ -25,59 +26,53 @@ _TOGETHER = 2048
 
 @dataclass(frozen=True)
 class OnFrozenFeatures(Method, abc.ABC):
-    """With no adapters, the order of the tasks changes nothing in the end.
+    """Fits a head to what it keeps of each task's features. Without adapters, order does not count.
 
     Attributes:
         lora: Adapters that are trained on the first task, or None for the body as it comes.
     """
 
     lora: Lora | None = None
-    studies = ("classification",)
+    needs = ("classes", "rows")
 
     @abc.abstractmethod
     def summary(self, features: np.ndarray, labels: np.ndarray, seed: int) -> Rows:
-        """What is kept of one task."""
+        """Returns what is kept of one task."""
 
     @abc.abstractmethod
     def head(self, summaries: Iterable[Rows], outputs: int, seed: int) -> Rows:
-        """The arrays of `lljax.problems.frozen.Frozen`."""
+        """Returns the arrays of `lljax.problems.frozen.Frozen`."""
 
-    def check(self, stage: Any) -> None:
+    def check(self, stage: Stage) -> None:
         require(
-            len(stage.study.methods) == 1 and (self.lora or not stage.study.sam_rho),
+            len(stage.study.methods) == 1
+            and (self.lora or not getattr(stage.study, "sam_rho", None)),
             f"{self.name} trains no weights, so EWC, SAM or another method would do nothing. To "
             "train the model, use methods/finetune.gin or methods/er.gin in its place.",
         )
 
-    def train(self, stage: Any, fit: Fit, state: Any) -> Artifact:
+    def train(self, stage: Stage, fit: Fit, state: Any) -> Artifact | None:
         if stage.index:
             return stage.previous
         if (lora := self.lora) is None:
-            inputs = stage.lineage(stage.previous)
-            return stage.run.map(stage.name, "body", inputs, lambda: stage.trim(fit.params()))
-        fit = fit.add_params("lora", lambda params: lora.init(params["body"], stage.study.seed))
+            return stage.map("body", _first_weights, stage.runtime, stage.previous)
+        seed = stage.study.seed
+        fit = fit.add_params("lora", lambda params: lora.init(params.get("body", {}), seed))
         return stage.fit("train", fit.replace(trainable=_is_adapted))
 
-    def consolidate(self, stage: Any, model: Artifact, state: Any) -> tuple[Artifact, ...]:
-        def compute() -> Rows:
-            rows, runtime = stage.rows(), stage.runtime
-            found = frozen.features(runtime, runtime.load(model), rows["inputs"], pools)
-            return self.summary(found, rows["labels"], stage.study.seed)
+    def consolidate(self, stage: Stage, model: Artifact, state: Any) -> tuple[Artifact, ...]:
+        given = self, stage.runtime, model, stage.data, _pools_tokens(stage)
+        return (*(state or ()), stage.map("features", _summary, *given))
 
-        inputs = {"method": self, "model": model, "pools_tokens": (pools := _pools_tokens(stage))}
-        inputs["data"] = stage.data("train")
-        return (*(state or ()), stage.run.map(stage.name, "features", inputs, compute))
-
-    def predictor(self, stage: Any, predictor: Any, state: tuple[Artifact, ...]) -> frozen.Frozen:
-        def compute() -> Rows:
-            return self.head((each.load() for each in state), stage.outputs, stage.study.seed)
-
-        head = stage.run.map(stage.name, "head", {"method": self, "features": state}, compute)
+    def predictor(self, stage: Stage, predictor: Any, state: tuple[Artifact, ...]) -> frozen.Frozen:
+        assert stage.model
+        head = stage.map("head", _head, self, stage.runtime, state)
         return frozen.Frozen(stage.model, head, _pools_tokens(stage))
 
     def _unused_flags(self, study: Any) -> Iterator[tuple[Any, str, str]]:
-        if not (self.lora or hasattr(study.initialization, "epochs")):  # Those two train weights.
-            names = "optimizer learning_rate linear_decay epochs steps batch_size"
+        # Adapters and a supervised initialization are trained with the study's settings.
+        if not (self.lora or hasattr(getattr(study, "initialization", None), "epochs")):
+            names = "optimizer learning_rate linear_decay epochs steps batch_size augmentation"
             yield study, names, f"the method {self.name} trains no weights, as finetune and er do"
 
 
@@ -134,9 +129,10 @@ class RanPac(OnFrozenFeatures):
     """Ridge regression on a random projection with a ReLU. It keeps sums, and no example.
 
     Attributes:
-        width: Of the projection. The paper has 10,000. Each task keeps a matrix of this side.
-        ridge: In units of the projected features' total variance. The paper chooses it anew on
-            each task, which would make the order count.
+        width: The size of the projection. The paper has 10,000.
+            Each task keeps a square matrix of this side.
+        ridge: The strength of the ridge, in units of the projected features' total variance. The
+            paper chooses it again on each task, which would make the order count.
 
     Example:
         >>> from lljax.methods import RanPac
@@ -183,13 +179,30 @@ class RanPac(OnFrozenFeatures):
         return generator.standard_normal((inputs, self.width), np.float32)
 
 
+def _first_weights(runtime: Runtime, model: Artifact | None) -> Params:
+    return runtime.problem.trim(runtime.load_on_host(model))
+
+
+def _summary(
+    method: OnFrozenFeatures, runtime: Runtime, model: Artifact, data: Dataset, pools_tokens: bool
+) -> Rows:
+    rows = data.rows()
+    found = frozen.features(runtime, runtime.load(model), rows["inputs"], pools_tokens)
+    return method.summary(found, rows["labels"], runtime.problem.seed)
+
+
+def _head(method: OnFrozenFeatures, runtime: Runtime, features: tuple[Artifact, ...]) -> Rows:
+    summaries = (each.load() for each in features)
+    return method.head(summaries, runtime.format.arrived, runtime.problem.seed)
+
+
 def _is_adapted(path: str) -> bool:
     return path.startswith(("lora/", "head/"))
 
 
-def _pools_tokens(stage: Any) -> bool:
+def _pools_tokens(stage: Stage) -> bool:
     """A BERT's first token says little of a text, unless it was trained to."""
-    name = stage.runtime.backbone.name
+    name = stage.problem.format.backbone.name
     if not isinstance(stage.problem.body, BertBody):
         return False
     if not is_sentence_encoder(name):

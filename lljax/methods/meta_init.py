@@ -11,7 +11,7 @@ from lljax.errors import require_positive
 from lljax.fingerprint import seed_for
 from lljax.models import trees
 from lljax.models.trees import BATCH_AXIS, Params
-from lljax.training import Artifact, Problem
+from lljax.training import Artifact, Problem, Stage
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class MetaInit:
     """Rescales each weight matrix so that the loss is nearly linear there, seeing no real data.
 
     Attributes:
-        steps: Of `lljax.analysis.metainit`, which has the maths.
-        learning_rate: Of the same.
-        batch_size: Random inputs with random labels, for each step.
+        steps: The number of steps of `lljax.analysis.metainit`, which has the maths.
+        learning_rate: The rate at which the matrices' norms move.
+        batch_size: The number of random inputs, with random labels, in each step.
         full_size: Whether an image's noise is drawn at the size that a ResNet or ViT reads, as in
             the thesis. Otherwise it has the data's size, and enlarging it makes it smooth.
 
@@ -29,6 +29,8 @@ class MetaInit:
         >>> from lljax.continual import ClassificationStudy, MetaInit
         >>> from lljax.data.tasks import GeneratedTasks
         >>> study = ClassificationStudy(GeneratedTasks(), initialization=MetaInit(steps=100))
+        >>> study.initialization.name
+        'MetaInit'
 
     Reference:
         Dauphin and Schoenholz, MetaInit: Initializing Learning by Learning to Initialize, 2019.
@@ -43,12 +45,12 @@ class MetaInit:
     def __post_init__(self) -> None:
         require_positive(self, "steps", "learning_rate", "batch_size")
 
-    def check(self, stage: Any) -> None:
+    def check(self, stage: Stage) -> None:
         pass
 
-    def make(self, stage: Any) -> Artifact:
+    def make(self, stage: Stage) -> Artifact:
         problem, size = stage.problem, self.batch_size
-        shape = (size, *stage.runtime.backbone.input_shape)
+        shape = (size, *problem.format.backbone.input_shape)
         if self.full_size and (side := getattr(problem.body, "image_size", None)):
             shape = (size, side, side, shape[-1])
         tokens = getattr(problem.body.config, "vocab_size", None)
@@ -66,13 +68,13 @@ class MetaInit:
         def compute() -> Params:
             return self.rescale(problem, stage.load(None), noise, stage.study.seed)
 
-        inputs = stage.lineage(None) | {"metainit": self, "outputs": problem.outputs}
+        inputs = problem.lineage(None) | {"metainit": self, "outputs": problem.outputs}
         return stage.run.map("initial", "weights", inputs, compute)
 
     def rescale(
         self, problem: Problem, params: Params, noise: Callable[[jax.Array], Any], seed: int
     ) -> Params:
-        """`params` after MetaInit on the batches that `noise` draws from keys."""
+        """Returns `params` after MetaInit on the batches that `noise` draws from keys."""
         statistics, trained = trees.split(params, problem.is_statistic)
 
         def loss(params: Params, key: jax.Array) -> jax.Array:

@@ -1,11 +1,11 @@
 """Sharpness-aware minimization, as a method."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 from lljax.errors import require_not_negative
-from lljax.training import Fit, Method
+from lljax.training import Fit, Method, Stage
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Sam(Method):
     """Takes each gradient of the whole objective a step uphill, as a study's `sam_rho` does.
 
     Attributes:
-        rho: The step's length. `lljax.transforms.sam` has the maths.
+        rho: The length of the step uphill. `lljax.transforms.sam` has the maths.
 
     Example:
         >>> from lljax.methods import DarkReplay, Sam, chain
@@ -29,10 +29,10 @@ class Sam(Method):
     def __post_init__(self) -> None:
         require_not_negative(self, "rho")
 
-    def configure(self, stage: Any, fit: Fit, state: None) -> Fit:
+    def configure(self, stage: Stage, fit: Fit, state: None) -> Fit:
         return fit.replace(sam_rho=self.rho)
 
     def _unused(self, study: Any) -> Iterator[tuple[Any, str, str]]:
-        trainings = [study.first, study.update] if study.kind == "dsi" else [study]
-        for owner in trainings:
+        trainings = [getattr(study, name, None) for name in ("first", "update")]
+        for owner in filter(is_dataclass, [study, *trainings]):
             yield owner, "sam_rho", "the method Sam sets the radius"

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from flax import nnx
 from lljax.models.bert.model import Bert, BertConfig
 from lljax.models.layers.binding import bind
 from lljax.models.layers.dropout import Dropout, token_seeds
+from lljax.models.layers.linear import LINEAR_KERNELS
 from lljax.models.mlp import Mlp, MlpConfig
 from lljax.models.t5.model import PAD, T5, T5Config
 from lljax.models.trees import Params
@@ -28,6 +29,8 @@ class Body:
 
     config: Any
     module: Any
+    adapted_in_layer: ClassVar[str | None] = None  # See `with_adapters`.
+    couples_examples: ClassVar[bool] = True  # Whether a batch's examples may affect each other.
 
     @property
     def width(self) -> int:
@@ -40,7 +43,7 @@ class Body:
         return bool(self.config.dropout_rate or getattr(self.config, "attention_dropout_rate", 0))
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
-        """[batch, width], and the running statistics, if it has any.
+        """Returns features [batch, width], and the running statistics if it has any.
 
         It takes a seed for each example in training, and None in evaluation.
         """
@@ -53,7 +56,7 @@ class Body:
         return replace(self, config=replace(self.config, dropout_rate=rate))
 
     def without_padding(self, inputs: np.ndarray) -> np.ndarray:
-        """`inputs` less the columns that are padding in every row, in steps of 32."""
+        """Returns `inputs` less the columns that are padding in every row, in steps of 32."""
         if not hasattr(self.config, "vocab_size"):
             return inputs
         longest = (inputs != getattr(self.config, "pad", PAD)).sum(1).max(initial=1)
@@ -68,6 +71,7 @@ class Body:
 class MlpBody(Body):
     config: MlpConfig
     module = Mlp
+    couples_examples = False
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
         x = inputs / 255 if inputs.dtype == np.uint8 else inputs
@@ -90,16 +94,41 @@ class ResNetBody(Body):
 
 @dataclass(frozen=True)
 class VitBody(Body):
-    """The state of the class token. Images are enlarged as for a ResNet, to whole patches."""
+    """A ViT or a DINOv2, whose features are the state of the class token.
+
+    Attributes:
+        config: The network's shape.
+        image_size: The side to which images are enlarged on the device, rounded up to patches.
+    """
 
     config: VitConfig
     image_size: int
     module = Vit
+    adapted_in_layer = LINEAR_KERNELS
+    couples_examples = False
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
+        return self.states(params, inputs, seeds)[:, 0], None
+
+    def states(
+        self,
+        params: Params,
+        inputs: jax.Array,
+        seeds: jax.Array | None = None,
+        prompts: jax.Array | None = None,
+    ) -> jax.Array:
+        """Returns the last states [batch, 1 + prompts, width] of the class token and the prompts.
+
+        Args:
+            params: The body's parameters.
+            inputs: Images [batch, height, width, 3].
+            seeds: A uint32 seed for each image's dropout, or None in evaluation.
+            prompts: Vectors [batch, prompts, width] that join each image's tokens.
+        """
         config, side = self.config, math.ceil(self.image_size / self.config.patch_size)
         x = _pixels(inputs, side * config.patch_size, config.mean, config.std)
-        return bind(Vit, config, params)(x, _spread(seeds, 1 + side**2)), None
+        tokens = 1 + side**2 + (0 if prompts is None else prompts.shape[1])
+        return bind(Vit, config, params).states(x, _spread(seeds, tokens), prompts)
 
 
 @dataclass(frozen=True)
@@ -109,6 +138,8 @@ class BertBody(Body):
     config: BertConfig
     separator: int
     module = Bert
+    adapted_in_layer = LINEAR_KERNELS
+    couples_examples = False
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
         dropout = Dropout(self.config.dropout_rate, _spread(seeds, 1), "features")
@@ -128,9 +159,13 @@ class BertBody(Body):
         return bert(inputs, types, _spread(seeds, inputs.shape[1]), leading)
 
     def is_second(self, inputs: Any) -> Any:
-        """Which tokens come after the first separator."""
+        """Returns a mask of the tokens that come after the first separator."""
         ends = inputs == self.separator
         return ends.cumsum(-1) > ends
+
+    def in_second_text(self, inputs: Any) -> Any:
+        """Returns a mask of the second text's own tokens, without its separator or padding."""
+        return self.is_second(inputs) & (inputs != self.separator) & (inputs != self.config.pad)
 
 
 @dataclass(frozen=True)
@@ -139,6 +174,7 @@ class T5Body(Body):
 
     config: T5Config
     module = T5
+    couples_examples = False
 
     def features(self, params: Params, inputs: jax.Array, seeds: jax.Array | None) -> Features:
         t5 = bind(T5, self.config, params)

@@ -24,12 +24,12 @@ class TrainedModel:
         run_dir: The run folder, of which only JSON and arrays are read.
         model: Where the run's MODEL is now, if it has moved: its tokenizer is needed, and for a
             stream its weights. For a run of your own module, that module or its backbone.
-        classes: Those of your own that its predictor is made of.
+        classes: Your own classes that its predictor is made of.
         accept_changed_code: Whether your module may have been edited since.
 
     Attributes:
         reads: "text", "questions", "images" or "vectors".
-        shape: Of one input, as the run read it.
+        shape: The shape of one input, as the run read it.
 
     Example:
         >>> import tempfile
@@ -61,11 +61,15 @@ class TrainedModel:
         self.reads = "questions" if run.manifest.get("windows") else _READS[len(self.shape)]
 
     def predict(self, examples: Sequence[Any], task: str | None = None) -> list[dict[str, Any]]:
-        """A `label` and its `probability`, or an `answer` and its `answer_start`, for each example.
+        """Answers each example.
 
         Args:
-            examples: As `Task.of` takes inputs, or `Question`s.
+            examples: Inputs in a form that `Task.of` takes, or `Question`s.
             task: The examples' task, for a run that has to be told. Any other run does without it.
+
+        Returns:
+            For each example, a `label` and its `probability`, or an `answer` and its
+            `answer_start`.
         """
         names = self._stages
         if not self._needs_task:
@@ -94,7 +98,7 @@ class TrainedModel:
     def predict_file(
         self, path: epath.PathLike, task: str | None = None, columns: Sequence[str] = ("text",)
     ) -> list[dict[str, Any]]:
-        """As `predict`, after what tells each example: its `id`, `line`, `row` or `file`."""
+        """Answers a file's examples, each with the `id`, `line`, `row` or `file` that it has."""
         columns = [columns] if isinstance(columns, str) else columns
         tags, examples = unlabelled.read(epath.Path(path).expanduser(), self.reads, columns)
         if "file" in tags[0]:

@@ -21,10 +21,10 @@ from lljax.models.bert.pretrained import load_bert
 from lljax.models.checkpoints.published import stand_in
 from lljax.models.trees import Params
 from lljax.pretraining.special_batch import InjectedBatches
-from lljax.pretraining.token_rows import describe_rows, token_blocks
 from lljax.problems.masked_text import MaskedModel, Masking
+from lljax.problems.token_rows import describe_rows, token_blocks
 from lljax.study.unused import Unused, refuse_unused
-from lljax.training import Artifact, Budget, Callback, Fit, Partitioner, Run
+from lljax.training import Artifact, Budget, Callback, Execution, Fit, Partitioner, Run
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
 
 _STAGE = "special batch"
@@ -42,22 +42,33 @@ class ForgettingCurve:
     falls to zero.
 
     Attributes:
-        tokenizer: The hub name or folder of a BERT, of which nothing else is used.
-        vocab_size: Keeps only the corpus's commonest tokens, for a smaller run.
-        train_rows: The most rows of `length` tokens to train on.
-        special_rows: How many more are held out. It is cut to whole batches.
-        steps: In place of `epochs`.
+        corpus: The source of the text.
+        tokenizer: The hub name or folder of a BERT, of which only the tokenizer is used.
+        shape: The size of the model.
+        vocab_size: Keeps only this many of the corpus's commonest tokens, for a smaller run.
+        length: The number of tokens in a row.
+        train_rows: The most rows to train on.
+        special_rows: How many more rows are held out as the special batch, cut to whole batches.
+        epochs: How many times the training rows are gone through.
+        steps: The number of steps, in place of `epochs`.
         inject_at: The share of the steps after which the special batch is trained on.
-        points: How often it is scored, always with the masks that it was trained with.
-        corpus, shape: The text, and the model's size.
+        points: How often the special batch is scored, with the masks that it was trained with.
         mask_rate: The share of a row's tokens that are hidden.
-        batch_size, microbatches, sam_rho, seed, dtype, allow_unused: As in the other studies.
+        learning_rate: AdamW's peak rate.
+        batch_size: The rows in a step, over all devices.
+        microbatches: In how many parts each batch's gradient is accumulated.
         initialization: MetaInit, or None for the random weights as they are.
+        sam_rho: SAM's radius, or None for the optimizer alone.
+        seed: Decides the first weights, the order of the data and the masks.
+        dtype: The type of the matrix products: "float32" or "bfloat16".
+        allow_unused: Whether to accept a setting that has no effect with the others.
 
     Example:
         >>> from lljax.data.texts import GeneratedText
         >>> from lljax.pretraining import ForgettingCurve
         >>> study = ForgettingCurve(GeneratedText(), steps=1000, inject_at=0.5, sam_rho=0.05)
+        >>> study.steps * study.inject_at
+        500.0
 
     Reference:
         Tirumala et al., Memorization Without Overfitting, 2022.
@@ -97,7 +108,8 @@ class ForgettingCurve:
         """Runs or resumes it. Returns what it wrote to `results.json`."""
         model, train, special = self._prepare(run)
         method = "MetaInit" if self.initialization else "random start"
-        method += "+sam" * bool(self.sam_rho)
+        if self.sam_rho:
+            method += "+sam"
         about = {"study": "forgetting curve", "benchmark": f"Masked text, {len(train):,} rows"}
         name = f"Crammed BERT, {self.shape.num_layers} x {self.shape.width}"
         run.publish("manifest.json", about | {"method": method, "seed": self.seed, "model": name})
@@ -145,7 +157,7 @@ class ForgettingCurve:
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        """Those of made-up text. MetaInit runs on one device, and is not among them."""
+        """Yields what `run` would compile, on made-up text. MetaInit's program is left out."""
         size, tokenizer = self.batch_size, stand_in(self.tokenizer)
         text = GeneratedText(size * self.length)
         study = replace(self, corpus=text, tokenizer=tokenizer, train_rows=size, special_rows=size)
@@ -204,7 +216,7 @@ class ForgettingCurve:
             {name: getattr(self, name) for name in names},
             sam_rho=self.sam_rho,
             microbatches=self.microbatches,
-            if_diverged="Lower LEARNING_RATE.",
+            execution=Execution(if_diverged="Lower LEARNING_RATE."),
         )
         data = [*map(describe_rows, (train, special))]
         # The steps place the injection and the scorings, so a finished fit cannot be given more.

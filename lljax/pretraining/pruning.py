@@ -11,21 +11,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import optax
 
 from lljax.data.formats import no_formula
 from lljax.data.tasks import Benchmark, Task, TaskSource
 from lljax.data.tasks.task import input_shape
 from lljax.errors import UserError, require, require_choice, require_not_negative, require_positive
+from lljax.methods.pruning.dynams import DynaMs
+from lljax.methods.pruning.held_out import HeldOutPruning
+from lljax.methods.pruning.sama import SamaPruning
+from lljax.methods.pruning.trainer import BaseClassifier, Pruner, Trainer, highest
 from lljax.metrics import summarize
+from lljax.models import Augmentation
 from lljax.models.backbone import MLP, backbone_of, data_kind
 from lljax.models.checkpoints.published import TINY, stand_in
-from lljax.pretraining.held_out import HeldOutPruning
+from lljax.pretraining.flipped_labels import FlippedLabels
 from lljax.pretraining.one_task import only_task
-from lljax.pretraining.pruners import DynaMs, Pruner, SamaPruning, highest
-from lljax.pretraining.pruning_trainer import Trainer
+from lljax.problems import Classify
 from lljax.study.unused import Unused, refuse_unused, unused_by_model
-from lljax.training import Artifact, Partitioner, Run
+from lljax.training import Artifact, Budget, Epochs, Fit, Partitioner, Run, Stage
 from lljax.training.programs import FitPrograms, Program, ShapesRun, first
+from lljax.training.stage import StagePlan
 
 logger = logging.getLogger(__name__)
 
@@ -33,27 +39,40 @@ _CLASSES = 1000
 
 
 @dataclass(frozen=True)
-class PruningStudy:
+class PruningStudy(StagePlan):
     """One task, and the classifiers that are trained on what a pruner keeps of it.
 
     Attributes:
-        tasks: A source of that one task.
-        pruner: Scores the examples. Yours needs a `name` and `scores(trainer)`.
-        ratios: The shares of the examples to prune.
-        epochs: Of each model, over the examples that it keeps.
-        steps: In place of `epochs` over all examples.
-        optimizer: "sgd" or "adam". Its rate falls linearly to zero.
+        tasks: The source of that one task.
+        model: A name that `lljax.models.load_backbone` takes.
+        pruner: Scores the examples. One of your own needs a `name` and `scores(trainer)`.
+        ratios: The shares of the examples to prune. A model is trained for each.
+        pretrained: Whether the model starts from its pre-trained weights, or from random ones.
+        epochs: How many times each model goes through the examples that it keeps.
+        steps: The steps of a model that keeps all examples, in place of `epochs`.
+        optimizer: "sgd" or "adam".
+        learning_rate: The optimizer's first rate, which falls linearly to zero.
+        momentum: SGD's momentum.
+        weight_decay: The optimizer's weight decay.
+        batch_size: The examples in a step, over all devices.
         shift: The most pixels by which training images are moved. Above 0, half are mirrored too.
-        least_area: Of an image, in the random crop that is trained on. None crops nothing.
-        flipped_share: Of the training labels, which are made wrong, to test a pruner on noise.
-        momentum, weight_decay: Of the optimizer.
-        model, pretrained, learning_rate, batch_size, seed, dtype: As in `ClassificationStudy`.
-        max_length, image_size, hidden_sizes, tokenizer, eval_batch_size, allow_unused: The same.
+        least_area: The least share of an image in the random crop that is trained on, or None.
+        flipped_share: The share of the training labels that are made wrong, to test a pruner.
+        seed: Decides random weights, the order of the data, dropout and the flipped labels.
+        dtype: The type of the body's matrix products: "float32" or "bfloat16".
+        max_length: The most tokens that are read of a text or a pair.
+        image_size: The side at which a ResNet or a ViT sees images, and the most for an MLP.
+        hidden_sizes: The sizes of an MLP's hidden layers.
+        tokenizer: The tokenizer for a T5X checkpoint that brings none.
+        eval_batch_size: How many examples are scored at once.
+        allow_unused: Whether to accept a setting that has no effect with the others.
 
     Example:
         >>> from lljax.data.tasks import GeneratedTasks
         >>> from lljax.pretraining import EarlyScores, PruningStudy
         >>> study = PruningStudy(GeneratedTasks(tasks=1), "mlp", EarlyScores(), ratios=[0, 0.3])
+        >>> study.pruner.name
+        'el2n'
     """
 
     tasks: TaskSource
@@ -102,8 +121,8 @@ class PruningStudy:
     def run(self, run: Run) -> dict[str, Any]:
         """Runs or resumes it. Returns what it wrote to `results.json`."""
         trainer = self._prepare(run)
-        name, flipped = trainer.task.name, trainer.flipped
-        noise = f", {self.flipped_share:.0%} of labels flipped" * bool(flipped.any())
+        name, flipped = trainer.task.name, trainer.stage.data.flipped
+        noise = f", {self.flipped_share:.0%} of labels flipped" if flipped.any() else ""
         about = {"study": "pruning", "benchmark": name + noise, "method": self.pruner.name}
         run.publish("manifest.json", about | {"seed": self.seed, "model": self.model})
 
@@ -131,12 +150,27 @@ class PruningStudy:
         )
         return results
 
+    def plain_fit(self, stage: Stage) -> Fit:
+        """Returns the fit on all examples, from which a `Trainer` makes its own."""
+        names = ["seed", "optimizer", "learning_rate", "momentum", "weight_decay", "batch_size"]
+        names += ["flipped_share", "shift", "least_area"]
+        problem = stage.problem
+        settings = {name: getattr(self, name) for name in names} | problem.backbone.lineage(None)
+        fit = Fit(problem, problem.pretrained, {}, self.make_optimizer(), Budget(0), settings)
+        fit = fit.train_on(Epochs([stage.data], self.batch_size, self.epochs, self.steps))
+        return fit.record(data=stage.data).with_execution(if_diverged="Lower LEARNING_RATE.")
+
+    def make_optimizer(self, decay_steps: int | None = None) -> optax.GradientTransformation:
+        """Returns the optimizer, at a rate that is constant or falls to zero in so many steps."""
+        settings = self.optimizer, self.learning_rate, self.momentum, self.weight_decay
+        return _optimizer(*settings, decay_steps)
+
     def check(self, run: Run) -> None:
         """Raises the errors that `run` would before it trains. It runs no phase."""
         self._prepare(run)
 
     def programs(self, partitioner: Partitioner) -> Iterator[Program]:
-        """Those of a task with 1,000 classes, whose inputs have the greatest size."""
+        """Yields what `run` would compile, for 1,000 classes and inputs of the greatest size."""
         labels, side, model = np.arange(_CLASSES), self.image_size, stand_in(self.model)
         reads_text = data_kind(model) == "text"
         inputs = ["a"] * _CLASSES if reads_text else np.zeros((_CLASSES, side, side, 3), np.uint8)
@@ -149,7 +183,7 @@ class PruningStudy:
         if isinstance(self.pruner, SamaPruning):
             fits["Search"] = self.pruner.search(trainer, 1)
         fits["Training"] = trainer.plain_fit(1, trainer.batches(""))
-        row = first(trainer.rows("train"))
+        row = first(trainer.stage.rows())
         for name, fit in fits.items():
             shapes = FitPrograms(fit, partitioner)
             yield from shapes.training(name)
@@ -192,7 +226,11 @@ class PruningStudy:
         )
         backbone = backbone_of(self, input_shape([task]))
         refuse_unused(self, unused_by_model(self, backbone, task.kind))
-        return Trainer(self, run, task, backbone)
+        is_augmented = self.shift or self.least_area
+        augmentation = Augmentation(self.shift, self.least_area) if is_augmented else None
+        classifier = Classify(backbone.body, classes, self.seed, augmentation)
+        data = FlippedLabels(task, backbone, self.flipped_share, self.seed)
+        return Trainer(Stage(self, run, data, BaseClassifier(classifier, backbone=backbone)))
 
     def _unused(self, study: Any) -> Iterator[Unused]:
         if self.optimizer != "sgd":
@@ -201,8 +239,7 @@ class PruningStudy:
     def _retrain(self, trainer: Trainer, ratio: float, scores: Artifact | None) -> Artifact:
         phase, size, model = f"pruned_{_percent(ratio)}", _kept(trainer.size, ratio), None
         if not ratio:
-            batches = functools.partial(trainer.batches, phase)
-            return trainer.fit(phase, {}, trainer.steps(self.epochs), batches)
+            return trainer.fit(phase, {}, trainer.steps(self.epochs), trainer.batches(phase))
         if isinstance(self.pruner, DynaMs):
             model, scores = self.pruner.train(trainer, phase, size)
         assert scores
@@ -216,11 +253,11 @@ class PruningStudy:
             # DynaMS has trained its model by now, and a finished phase cannot be taken back.
             require(model, f"{lost} Take that ratio out of RATIOS. The work so far is kept.")
             logger.warning(lost)
-        trainer.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
+        trainer.stage.run.publish(f"kept_{_percent(ratio)}.csv", _table(trainer, kept, values))
         if model:
             return model
         inputs, steps = {"scores": scores, "size": size}, trainer.steps(self.epochs, size)
-        return trainer.fit(phase, inputs, steps, functools.partial(trainer.batches, phase, kept))
+        return trainer.fit(phase, inputs, steps, trainer.batches(phase, kept))
 
 
 def _accuracies(trainer: Trainer, model: Artifact) -> dict[str, float]:
@@ -234,7 +271,7 @@ def _accuracies(trainer: Trainer, model: Artifact) -> dict[str, float]:
         return {s: 100 * float(trainer.apply(trainer.is_right, params, s).mean()) for s in splits}
 
     phase = f"{model.folder.name}_accuracy"
-    return trainer.run.map(task.name, phase, {"model": model} | splits, compute).load()
+    return trainer.stage.run.map(task.name, phase, {"model": model} | splits, compute).load()
 
 
 def _table(trainer: Trainer, places: Iterable[int], scores: np.ndarray) -> str:
@@ -245,6 +282,17 @@ def _table(trainer: Trainer, places: Iterable[int], scores: np.ndarray) -> str:
         names = place if task.ids is None else task.ids[place], task.classes[trainer.labels[place]]
         writer.writerow([*(no_formula(str(name)) for name in names), scores[place]])
     return output.getvalue()
+
+
+@functools.lru_cache(maxsize=8)  # One object, so that its step is compiled once.
+def _optimizer(
+    name: str, rate: float, momentum: float, weight_decay: float, steps: int | None
+) -> optax.GradientTransformation:
+    schedule: Any = optax.linear_schedule(rate, 0, steps) if steps else rate
+    if name == "adam":
+        return optax.adamw(schedule, weight_decay=weight_decay)
+    decay = optax.add_decayed_weights(weight_decay)
+    return optax.chain(decay, optax.sgd(schedule, momentum or None))
 
 
 def _kept(size: int, ratio: float) -> int:

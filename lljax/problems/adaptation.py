@@ -15,8 +15,8 @@ from lljax.memory import Rows
 from lljax.models import trees
 from lljax.models.trees import Params
 from lljax.problems.classify import Classify
-from lljax.problems.runtime import Runtime, ready
 from lljax.training import cpu, hosts
+from lljax.training.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,10 @@ class LocalAdaptation:
     Attributes:
         coarse: Whether one adaptation, on a new random batch in each step, serves all examples.
             Otherwise each has its own, on its nearest neighbours.
-        steps, learning_rate: Of each adaptation.
-        neighbours: k, the examples in a step.
+        steps: The number of steps in each adaptation.
+        neighbours: k, the number of examples in a step.
+        learning_rate: The optimizer's rate in those steps.
+        pull: The strength with which the adapted weights w̃ are held near the model's.
         optimizer: "adam" or "sgd".
         head_only: Whether the body stays as it is.
         weighted: Whether a neighbour counts by the inverse of its squared distance (Eq. 2.17).
@@ -48,10 +50,13 @@ class LocalAdaptation:
         require_not_negative(self, "pull")
 
     def adapt(self, runtime: Runtime, params: Params, batches: Rows) -> Params:
-        """New parameters, from `batches` [1 or steps, k, ...]. `params` stay as they are."""
+        """Returns parameters adapted to `batches` [1 or steps, k, ...]. `params` are unchanged."""
         partitioner = runtime.partitioner
         spare = -batches["weights"].shape[1] % partitioner.shards
-        rows = ready(batches, runtime.class_mask)
+        rows = {key: batches[key] for key in ("inputs", "labels", "weights")}
+        if runtime.problem.has("classes"):
+            arrived = np.arange(runtime.problem.outputs) < runtime.format.arrived
+            rows["class_mask"] = np.broadcast_to(arrived, (*rows["weights"].shape, len(arrived)))
         rows = {
             k: np.pad(x, [(0, 0), (0, spare), *[(0, 0)] * (x.ndim - 2)]) for k, x in rows.items()
         }
@@ -97,7 +102,7 @@ def _jit(settings: LocalAdaptation, problem: Classify, mesh: Any) -> Callable[..
 
 
 def table_size(problem: Classify, tokens: int) -> int:
-    """The rows of the table for inputs of that many tokens."""
+    """Returns the size of the embedding table for inputs of that many tokens."""
     return min(_reserved(problem) + tokens, problem.body.config.vocab_size)
 
 
@@ -107,7 +112,7 @@ def _reserved(problem: Classify) -> int:
 
 
 def _renumbered(problem: Classify, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`inputs` as places in a list of their tokens, and that list, padded with an unused id."""
+    """Returns `inputs` as places in a list of their tokens, and that list, padded to its size."""
     tokens = np.union1d(np.arange(_reserved(problem)), inputs).astype(np.int32)
     spare = table_size(problem, inputs.size) - len(tokens)
     padded = np.pad(tokens, (0, spare), constant_values=problem.body.config.vocab_size)

@@ -9,14 +9,14 @@ import numpy as np
 
 from lljax.fingerprint import seed_for
 from lljax.memory import Rows
+from lljax.memory.episodic import Memory
+from lljax.memory.rows import count, take
 from lljax.models.trees import Params
 from lljax.problems.adaptation import LocalAdaptation
-from lljax.problems.neighbours import Memory
 from lljax.problems.predictors import Choices, Choose, Predictor, choosing_by, first_rows
-from lljax.problems.runtime import Runtime
 from lljax.training import Artifact
 from lljax.training.logs import progress_bar
-from lljax.training.rows import count, take
+from lljax.training.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Adapting(Predictor):
         return choose
 
     def plots(self, runtime: Runtime, tests: dict[str, Rows]) -> Sequence[dict[str, Any]]:
-        """Figure 6.1."""
+        """Returns the share of each task's neighbours that come from each task (Figure 6.1)."""
         params, memory, shares = runtime.load(self.model), Memory(self.memory.load()), []
         if not count(memory.rows):
             return []

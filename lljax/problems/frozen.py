@@ -8,8 +8,8 @@ import numpy as np
 from lljax.memory import Rows
 from lljax.models.trees import Params
 from lljax.problems.predictors import Choices, Choose, Predictor
-from lljax.problems.runtime import Runtime
 from lljax.training import Artifact
+from lljax.training.runtime import Runtime
 
 _LENGTH_STEP = 16
 _known: dict[tuple[int, str], np.ndarray] = {}  # So each task's test rows are read once in a run.
@@ -40,7 +40,7 @@ class Frozen(Predictor):
 def features(
     runtime: Runtime, params: Params, inputs: np.ndarray, pools_tokens: bool
 ) -> np.ndarray:
-    """Of unit length: the body's own, or the mean of a BERT's tokens."""
+    """Returns features of unit length: the body's own, or the mean of a BERT's tokens."""
     problem, found = runtime.problem, np.zeros((len(inputs), runtime.problem.body.width), "f")
     function = problem.mean_state if pools_tokens else problem.features
     if hasattr(problem.body.config, "pad"):  # Texts of about one length go together.

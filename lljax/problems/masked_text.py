@@ -1,6 +1,6 @@
 """Masked language modelling. Rows of text have the columns `tokens` and `seeds`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from lljax.models.layers.binding import bind, fresh_params
 from lljax.models.trees import Params
 from lljax.problems.classify import Classify
 from lljax.training import Problem, Sums
+from lljax.training.problem import ON_HOST
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Masking:
     spared: tuple[int, ...]
 
     def __call__(self, tokens: jax.Array, seeds: jax.Array) -> dict[str, jax.Array]:
-        """`inputs`, and the `places`, `targets` and `weights` of the choices."""
+        """Returns `inputs`, and the `places`, `targets` and `weights` of the choices."""
         return jax.vmap(self._row)(tokens, seeds)
 
     def _row(self, tokens: jax.Array, seed: jax.Array) -> Any:
@@ -78,7 +79,7 @@ class MaskedModel(Problem):
         return Sums({"masked_text": loss}, count)
 
     def judge(self, params: Params, rows: Any) -> jax.Array:
-        """For each row's hidden tokens: how many are right (Eq. 8.1), their loss, and how many."""
+        """Returns how many of a row's hidden tokens are right (Eq. 8.1), their loss and number."""
         masked = self.masking(rows["tokens"], rows["seeds"])
         logits = bind(CrammedBert, self.shape, params)(masked["inputs"], masked["places"])
         each = (logits.argmax(-1) == masked["targets"], token_losses(logits, masked), 1)
@@ -95,10 +96,16 @@ class TwoHeads(Problem):
     Attributes:
         classifier: The BERT and the first head.
         masking: Hides the tokens.
+        backbone: The BERT with its pre-trained weights.
     """
 
     classifier: Classify
     masking: Masking
+    backbone: Any = field(default=None, compare=False, kw_only=True, metadata=ON_HOST)
+    offers = frozenset({"masked_text"})
+
+    def pretrained(self) -> Params:
+        return {"base": self.classifier.allocate({"body": self.backbone.params()})}
 
     def loss(self, params: Params, batch: Any) -> Sums:
         return self.classifier.loss(params["base"], batch["task"])
@@ -116,7 +123,7 @@ class TwoHeads(Problem):
         return Sums({"masked_text": losses.sum()}, jnp.float32(len(losses)))
 
     def fill_in(self, base: Params, rows: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
-        """The logits at the hidden tokens, [rows, places, vocabulary], and what `masking` gave."""
+        """Returns the logits at the hidden tokens [rows, places, vocabulary], and the masking."""
         masked, body = self.masking(rows["tokens"], rows["seeds"]), self.classifier.body
         states = body.states(base["body"], masked["inputs"], rows["seeds"], paired=False)
         states = jnp.take_along_axis(states, masked["places"][..., None], 1)
@@ -129,5 +136,5 @@ def token_losses(logits: jax.Array, masked: Any) -> jax.Array:
 
 
 def row_means(values: jax.Array, masked: Any) -> jax.Array:
-    """Of `values` [rows, places], over the choices that count."""
+    """Returns the mean of `values` [rows, places] over the tokens that each row hides."""
     return (values * masked["weights"]).sum(1) / jnp.maximum(masked["weights"].sum(1), 1)

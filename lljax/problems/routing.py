@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lljax.memory import Rows
+from lljax.memory.rows import sample, take
 from lljax.problems.classify import Classify
 from lljax.problems.predictors import Choices, Choose, Predictor, first_rows
-from lljax.problems.runtime import Runtime
 from lljax.training import Artifact
-from lljax.training.rows import sample, take
+from lljax.training.runtime import Runtime
 
 _PLOTTED = 200  # Test examples of each domain.
 
@@ -39,7 +39,7 @@ class ByDiscriminator:
         return run(problem.features, inputs)
 
     def _load(self, runtime: Runtime, model: Artifact) -> tuple[Classify, Callable[..., Any]]:
-        params = runtime.pretrained | runtime.partitioner.place(model.load())
+        params = runtime.pretrained | runtime.place(model.load())
         problem = Classify(runtime.problem.body, len(params["head"]["bias"]))
 
         def run(function: Callable[..., Any], inputs: np.ndarray) -> np.ndarray:
@@ -68,7 +68,12 @@ class ByClusters:
 
 @dataclass(frozen=True)
 class Routed(Predictor):
-    """Answers by `experts`, a model for each stage. With no `router`, it is told which."""
+    """Answers each example with one of several models.
+
+    Attributes:
+        experts: A model for each stage.
+        router: Chooses among them. With None, the predictor is told each example's task.
+    """
 
     experts: tuple[Artifact, ...]
     router: ByDiscriminator | ByClusters | None = None
@@ -94,7 +99,7 @@ class Routed(Predictor):
         return choose
 
     def plots(self, runtime: Runtime, tests: dict[str, Rows]) -> Sequence[dict[str, Any]]:
-        """Figure 4.2."""
+        """Returns a t-SNE plot of the test questions as the router sees them (Figure 4.2)."""
         from sklearn.manifold import TSNE
 
         if not self.router:

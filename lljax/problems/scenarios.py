@@ -59,7 +59,7 @@ class Outputs:
         return {int(n): name for pair in pairs for n, name in zip(*pair, strict=True)}
 
     def class_masks(self, stage: int) -> np.ndarray:
-        """A mask [tasks, outputs] for each task's examples, once `stage` has arrived."""
+        """Returns the outputs [tasks, outputs] that each task may have once `stage` has arrived."""
         outputs = np.arange(self.sizes[-1])
         if self.apart:
             return np.array([np.isin(outputs, own) for own in self.of_task])

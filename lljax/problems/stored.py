@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lljax.errors import require
-from lljax.fingerprint import describe, without_code
+from lljax.fingerprint import describe, stored_name, without_code
 from lljax.models import bodies
 from lljax.models.backbone import Backbone, load_backbone, of_arrays
 from lljax.models.bert.pretrained import load_bert
@@ -16,84 +16,75 @@ from lljax.problems.adapting import Adapting
 from lljax.problems.classify import Classify, Spans
 from lljax.problems.frozen import Frozen
 from lljax.problems.labels import Labels
-from lljax.problems.predictors import Plain, Predictor
+from lljax.problems.predictors import Encoded, Plain, Predictor
 from lljax.problems.routing import ByClusters, ByDiscriminator, Routed
-from lljax.problems.runtime import Runtime
 from lljax.problems.scenarios import Outputs
 from lljax.problems.windows import Answers, Windows
 from lljax.run_folder import Artifact, RunFolder
-from lljax.training import MeshPartitioner, Partitioner
+from lljax.training import MeshPartitioner
+from lljax.training.runtime import Runtime
 
-_KINDS = {
-    kind.__name__: kind
-    for kind in (Plain, Frozen, Adapting, LocalAdaptation, Routed, ByDiscriminator, ByClusters)
-}
+_KINDS = (Plain, Encoded, Frozen, Adapting, LocalAdaptation, Routed, ByDiscriminator, ByClusters)
 _BATCH_SIZE = 32
 
 
-def runtime_of(
-    backbone: Backbone, task: Outputs | Windows, partitioner: Partitioner, batch_size: int
-) -> Runtime:
-    """For a choice among `Outputs`, or of spans in `Windows`."""
+def problem_of(backbone: Backbone, task: Outputs | Windows, **settings: Any) -> Classify:
+    """Returns the problem of choosing among `Outputs`, or of choosing spans in `Windows`."""
     if isinstance(task, Outputs):
-        problem = Classify(backbone.body, task.sizes[-1], backbone.seed)
-        return Runtime(problem, Labels(backbone, task), backbone, partitioner, batch_size)
-    spans, (length,) = Spans(backbone.body, seed=backbone.seed), backbone.input_shape
-    answers = Answers(load_bert(backbone.name).tokenizer, spans, length, task)
-    return Runtime(spans, answers, backbone, partitioner, batch_size)
+        labels = Labels(backbone, task)
+        return Classify(backbone.body, task.sizes[-1], backbone.seed, format=labels, **settings)
+    answers = Answers(load_bert(backbone.name).tokenizer, backbone, task)
+    return Spans(backbone.body, seed=backbone.seed, format=answers, **settings)
 
 
 def to_json(value: Any) -> Any:
-    """A predictor, in which an artifact is its place in the run folder."""
+    """Returns a predictor as JSON data, in which an artifact is its place in the run folder."""
     if isinstance(value, Artifact):
         return {"artifact": value.folder.parts[-2:]}
     if dataclasses.is_dataclass(value):
         fields = {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {"kind": type(value).__name__} | fields
+        return {"kind": stored_name(type(value))} | fields
     if isinstance(value, tuple | list):
         return [*map(to_json, value)]
     is_plain = value is None or isinstance(value, str | int | float)
     return value if is_plain else {"kind": type(value).__name__}
 
 
-def scored_stages(run: RunFolder) -> list[str]:
-    """The tasks up to the last that was scored."""
-    names = [task["name"] for task in run.manifest["tasks"]]
-    scored = [place for place, name in enumerate(names) if f"{name}/scores" in run.phases]
-    require(scored, f"{run.folder} has not finished a task yet.")
-    return names[: scored[-1] + 1]
-
-
-def scored_model(run: RunFolder, stage: str) -> Artifact:
-    return run.artifact(stage, run.artifact(stage, "scores").load()["model"])
-
-
 def load_predictor(run: RunFolder, own: Iterable[type]) -> tuple[list[str], Predictor]:
-    """The stages that have been learnt, and the latest predictor, of our classes or the `own`."""
-    if not (run.folder / "predictor.json").exists():  # As in a classification run of format 1.
-        stages = scored_stages(run)
-        return stages, Plain(scored_model(run, stages[-1]))
-    latest = run.read("predictor.json")
-    kinds = _KINDS | {kind.__name__: kind for kind in own}
+    """Returns the stages that have been learnt, and the latest predictor.
+
+    Args:
+        run: The run's folder.
+        own: The user's classes that the predictor may be made of, beside lljax's.
+    """
+    latest = run.predictor()
+    kinds = {stored_name(kind): kind for kind in (*_KINDS, *own)}
     return latest["stages"], _from_json(latest["predictor"], run, kinds)
 
 
 def load_runtime(run: RunFolder, model: Any, any_code: bool, stages: int | None = None) -> Runtime:
-    """For the first `stages` tasks. `model` is the study's own, or where its MODEL is now."""
+    """Returns the run's problem on the devices.
+
+    Args:
+        run: The run's folder.
+        model: The study's own model, or where its MODEL is now, or None for where it was.
+        any_code: Whether the code of the study's own model may have been edited since.
+        stages: How many tasks the head has outputs for. None stands for all.
+    """
     manifest = run.manifest
-    tasks, backbone = manifest["tasks"][:stages], _backbone(run, model, any_code)
+    tasks = manifest["tasks"][:stages]
     if manifest.get("windows"):
-        return runtime_of(backbone, Windows(**manifest["windows"]), MeshPartitioner(), _BATCH_SIZE)
-    # A stream of format 1 numbers its classes by their names.
-    names = [*dict.fromkeys(name for task in tasks for name in task["classes"])]
-    numbers = [np.array(t.get("outputs") or [*map(names.index, t["classes"])]) for t in tasks]
-    apart = manifest["scenario"] == "task-incremental"
-    outputs = Outputs(numbers, [task["classes"] for task in tasks], apart)
-    return runtime_of(backbone, outputs, MeshPartitioner(), _BATCH_SIZE)
+        task: Outputs | Windows = Windows(**manifest["windows"])
+    else:
+        apart = manifest["scenario"] == "task-incremental"
+        numbers = [np.array(each["outputs"]) for each in tasks]
+        task = Outputs(numbers, [each["classes"] for each in tasks], apart)
+    problem = problem_of(_backbone(run, model, any_code), task)
+    return Runtime(problem, MeshPartitioner(), _BATCH_SIZE)
 
 
 def raw_shape(run: RunFolder) -> tuple[int, ...]:
-    """Of one input: () for text, (size,) for a vector, or (height, width, channels)."""
+    """Returns the shape of one input: () for text, (size,), or (height, width, channels)."""
     trained = _trained(run)
     return tuple(
         run.manifest.get("raw_shape", () if "vocabulary" in trained else trained["input_shape"])
@@ -101,7 +92,9 @@ def raw_shape(run: RunFolder) -> tuple[int, ...]:
 
 
 def _trained(run: RunFolder) -> dict[str, Any]:
-    return next(entry.inputs for entry in run.phases.values() if "body" in entry.inputs)
+    """Returns what the first phase that ran the model recorded of it."""
+    records = (entry.inputs.get("runtime", entry.inputs) for entry in run.phases.values())
+    return next(record for record in records if "body" in record)
 
 
 def _backbone(run: RunFolder, model: Any, any_code: bool) -> Backbone:

@@ -12,7 +12,7 @@ from lljax.data.questions import Question
 from lljax.errors import require, require_not_negative, require_positive
 from lljax.memory import Rows
 from lljax.metrics import answer_scores
-from lljax.problems.classify import Spans
+from lljax.models.backbone import Backbone
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +24,13 @@ class Windows:
     """How a question and its context are cut into the model's inputs.
 
     Attributes:
-        stride: Tokens from the start of one window to that of the next.
+        stride: The number of tokens from the start of one window to that of the next.
         question_length: The most tokens of a question.
         answer_length: The most tokens of a predicted answer.
         without_answer: The most windows of a question that are trained on though the answer is not
             in them. None takes all.
-        with_answer: The most that hold the answer. By default a question is one row, so that long
-            contexts neither swamp a stream nor fill its memory with one key.
+        with_answer: The most windows of a question that hold the answer. By default it has one, so
+            that long contexts neither swamp a stream nor fill its memory with one key.
     """
 
     stride: int = 128
@@ -59,9 +59,17 @@ class Answers:
     """
 
     tokenizer: Any
-    problem: Spans
-    length: int
+    backbone: Backbone
     windows: Windows
+    arrived = 2  # The head's rows score a span's first and last token, from the first stage on.
+
+    @property
+    def body(self) -> Any:
+        return self.backbone.body
+
+    @property
+    def length(self) -> int:
+        return self.backbone.input_shape[0]
 
     def __post_init__(self) -> None:
         require(
@@ -102,6 +110,9 @@ class Answers:
             logger.warning(line, name, lost, fix)
         return {"inputs": np.stack(inputs), "labels": np.array(labels, np.int32)}
 
+    def class_masks(self, rows: Rows) -> Rows:
+        return {}
+
     def rows(self, examples: Sequence[Question]) -> Rows:
         each = [
             (row, shift, example)
@@ -112,19 +123,19 @@ class Answers:
         return dict(zip(("inputs", "shifts", "examples"), columns, strict=True))
 
     def key_inputs(self, inputs: np.ndarray) -> np.ndarray:
-        """The question alone."""
-        body, head = self.problem.body, inputs[:, : self.windows.question_length + 2]
+        """Returns the question alone, which is what a memory's key network reads."""
+        body, head = self.body, inputs[:, : self.windows.question_length + 2]
         return np.where(body.is_second(head), body.config.pad, head)
 
     def answers(
         self, examples: Sequence[Question], rows: Rows, logits: np.ndarray, *_: int
     ) -> list[dict[str, Any]]:
-        """The span whose two logits have the highest sum, in any of the question's windows."""
+        """Returns the span whose two logits have the highest sum in any window of a question."""
         answers, most = [], self.windows.answer_length
         bounds = np.searchsorted(rows["examples"], np.arange(len(examples) + 1))
         for example, tokens in enumerate(self._tokenize(examples)):
             own = slice(*bounds[example : example + 2])
-            allowed = self.problem.in_context(rows["inputs"][own])[:, None]
+            allowed = self.body.in_second_text(rows["inputs"][own])[:, None]
             starts, ends = np.where(allowed, logits[own], -np.inf).swapaxes(0, 1)
             ends = np.pad(ends, [(0, 0), (0, most - 1)], constant_values=-np.inf)
             sums = starts[..., None] + sliding_window_view(ends, most, 1)
@@ -159,8 +170,8 @@ class Answers:
                 yield _Tokens(opening, contexts["input_ids"][place], offsets[place])
 
     def _windows(self, tokens: _Tokens) -> Iterator[tuple[np.ndarray, int, slice]]:
-        """Each input, its shift, and the part of the context that it holds."""
-        body, room = self.problem.body, self.length - len(tokens.opening) - 1
+        """Yields each input, its shift, and the part of the context that it holds."""
+        body, room = self.body, self.length - len(tokens.opening) - 1
         stride = min(self.windows.stride, room)
         for start in range(0, max(len(tokens.context) - room, 0) + stride, stride):
             held = slice(start, start + room)

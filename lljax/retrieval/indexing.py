@@ -15,7 +15,7 @@ from lljax.models import PretrainedT5
 from lljax.models.trees import Params
 from lljax.retrieval.evaluation import Evaluator
 from lljax.retrieval.inputs import sources
-from lljax.retrieval.inputs.packing import PackedBatches
+from lljax.retrieval.inputs.mixtures import DocidMixture
 from lljax.retrieval.inputs.sources import Mixture, QuerySet
 from lljax.retrieval.recipe import Recipe
 from lljax.training import Artifact, Budget, Fit, Run
@@ -26,7 +26,7 @@ class Training:
     """The settings of one fit of the indexer.
 
     Attributes:
-        budget: Its steps and schedule.
+        budget: The number of steps, and the schedule of the learning rate.
         ratio: r, the number of indexing examples to each retrieval example.
         sam_rho: SAM's radius, or None for the optimizer alone.
 
@@ -46,43 +46,6 @@ class Training:
         require_not_negative(self, "sam_rho")
 
 
-@dataclass(frozen=True)
-class Examples:
-    """A fit's `main`: old and new documents half and half, and likewise the queries."""
-
-    indexing: "Indexing"
-    new: Sequence[Corpus]
-    ratio: float
-    seed: int
-    old: Sequence[Corpus] = ()
-    queries: Sequence[QuerySet] = ()
-
-    @property
-    def mixture(self) -> Mixture:
-        def halves(sets: Sequence[QuerySet]) -> Mixture:
-            old: Mixture = []
-            new: Mixture = []
-            for each in sets:
-                is_old = each.corpus.first_docid < self.new[0].first_docid
-                (old if is_old else new).append((each, len(each.corpus.documents)))
-            return sources.old_and_new(old, new)
-
-        documents = [*map(sources.documents, [*self.old, *self.new])]
-        return sources.with_queries(halves(documents), halves(self.queries), self.ratio)
-
-    def into(self, fit: Fit) -> Fit:
-        """`fit`, trained on these."""
-        return fit.replace(batches={**fit.batches, "main": self}).record(
-            old_documents=[corpus.documents_digest for corpus in self.old],
-            queries=self.queries,
-            ratio=self.ratio if self.queries else None,
-        )
-
-    def __call__(self, batch_size: int | None = None) -> PackedBatches:
-        tables, rates = zip(*self.indexing.tables(self.mixture), strict=True)
-        return PackedBatches(tables, rates, batch_size or self.indexing.batch_size, self.seed)
-
-
 @dataclass(eq=False)
 class Indexing:
     """One indexer's model, recipe and corpora, within a run."""
@@ -95,7 +58,9 @@ class Indexing:
     batch_size: int
     eval_batch_size: int
     remat: bool = False
+    models: Callable[[str | None], PretrainedT5] | None = None  # Loads a generator's T5 by name.
     generators: dict[str, Artifact] = field(default_factory=dict)  # Those tuned, by their inputs.
+    writers: dict[Any, Any] = field(default_factory=dict)  # The generators' `QueryWriter`s.
 
     def __post_init__(self) -> None:
         self.indexer = self.recipe.indexer(replace(self.t5.config, remat=self.remat))
@@ -111,24 +76,22 @@ class Indexing:
         )
 
     def load(self, indexer: Artifact | None) -> Params:
-        """An indexer as it is stored. With None, the pre-trained body, which has no head yet."""
+        """Returns an indexer as it is stored, or with None the pre-trained body with no head."""
         if indexer:
             return indexer.params()
         return {"body": self.indexer.body_of(self.t5.load_params())}
 
-    def apply(
-        self, function: Callable[[Params, Any], Any], params: Params, rows: Any
-    ) -> np.ndarray:
-        """`function` over all rows, in batches on the devices."""
+    def apply(self, function: Callable[[Params, Any], Any], params: Params, rows: Any) -> Any:
+        """Runs `function` over all rows, in batches on the devices."""
         return self.run.partitioner.apply(function, params, rows, self.eval_batch_size)
 
-    def lineage(self, previous: Artifact | None, corpora: Sequence[Corpus]) -> dict[str, Any]:
-        """The inputs of any phase that shows `corpora` to the indexer `previous`."""
+    def lineage(self, previous: object | None, corpora: Sequence[Corpus] = ()) -> dict[str, Any]:
+        """Returns the inputs of any phase that shows `corpora` to the indexer `previous`."""
         return {
             "model": previous or self.t5,
             "dtype": self.t5.config.dtype,
             "recipe": self.recipe,
-            "documents": [corpus.documents_digest for corpus in corpora],
+            "documents": [corpus.documents_digest for corpus in corpora] or None,
         }
 
     def grow(self, previous: Artifact | None, new: Sequence[Corpus]) -> Callable[[], Params]:
@@ -146,7 +109,7 @@ class Indexing:
         old: Sequence[Corpus] = (),
         queries: Sequence[QuerySet] = (),
     ) -> Fit:
-        """The fit that takes in `new`. It runs no phase, so call `grow` before it starts."""
+        """Returns the fit that takes in `new`. It runs no phase, so call `grow` first."""
         fit = Fit(
             self.indexer,
             lambda: self.grow(previous, new)(),
@@ -161,10 +124,10 @@ class Indexing:
             finish=self.indexer.trim,
         )
         seed = seed_for(self.seed, new[-1].name, "train")
-        return Examples(self, new, training.ratio, seed, old, queries).into(fit)
+        return fit.train_on(DocidMixture(self, new, training.ratio, seed, old, queries))
 
     def rows(self, source: QuerySet) -> Iterator[Rows]:
-        """A source's tokenised rows, in chunks."""
+        """Yields a source's tokenised rows, in chunks."""
         tokenizer, seed = self.t5.tokenizer, seed_for(self.seed, "indexing")
         if source.kind == "indexing":
             spans = functools.partial(self.recipe.indexing_examples, tokenizer, seed)
@@ -173,12 +136,11 @@ class Indexing:
         return sources.tokenised(source, lambda texts, docids: (form(texts), docids))
 
     def rates(self, mixture: Mixture) -> list[tuple[QuerySet, float]]:
-        """Each source of a mixture, with its rate."""
+        """Returns each source of a mixture, with its rate."""
         return sources.rates(mixture)
 
-    def tables(self, mixture: Mixture) -> Iterator[tuple[np.ndarray, float]]:
-        """The same with each source's rows, which are tokenised once in a run."""
-        for source, rate in self.rates(mixture):
-            if source.name not in self._tables:
-                self._tables[source.name] = sources.table(self.rows(source))
-            yield self._tables[source.name], rate
+    def table(self, source: QuerySet) -> np.ndarray:
+        """Returns a source's rows, each its inputs and its docid. They are tokenised once."""
+        if source.name not in self._tables:
+            self._tables[source.name] = sources.table(self.rows(source))
+        return self._tables[source.name]

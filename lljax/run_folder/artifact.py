@@ -6,24 +6,53 @@ from typing import Any
 from etils import epath
 
 from lljax import store
+from lljax.run_folder.migrations import format_1
+
+FROZEN_FILE = "frozen.json"  # In a fit's folder, it names the weights that the fit did not train.
+FROZEN_STAGE = "frozen_weights"  # Those are stored once, under this folder of `artifacts`.
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """An immutable result: nested dicts of arrays, or JSON data.
+    """The result of a phase, which never changes: nested dicts of arrays, or JSON data.
 
-    A phase that is given it is tied to all that this one came from.
+    A phase that is given an artifact depends on everything that the artifact was made from.
 
     Attributes:
-        folder: Its place in a run folder.
-        fingerprint: A digest of its phase's inputs.
+        folder: Where it is stored, within a run folder.
+        fingerprint: A digest of the inputs of the phase that made it.
     """
 
     folder: epath.Path
     fingerprint: str = ""
 
     def load(self) -> Any:
-        """Reads it."""
+        """Reads and returns the result. A fit's includes the weights that it left frozen."""
+        own = self._read()
+        frozen = self.frozen()
+        return frozen.load() | own if frozen else own
+
+    def params(self) -> dict[str, Any]:
+        """Returns a fit's parameters, without the states that it kept."""
+        return {name: part for name, part in self.load().items() if name != "optimizer"}
+
+    def kept(self, name: str) -> Any:
+        """Returns the last state of a transform or callback that was added with `keep=True`."""
+        paths: dict[str, Any] = self._read()["optimizer"]
+        if name in paths:
+            return paths[name]
+        start = format_1.state_prefix(paths, name)
+        own = {path.removeprefix(start): x for path, x in paths.items() if path.startswith(start)}
+        return _nested(own, ".")
+
+    def frozen(self) -> "Artifact | None":
+        """Returns the weights that a fit refers to and does not hold, if there are any."""
+        if not (self.folder / FROZEN_FILE).exists():
+            return None
+        name = store.read_json(self.folder / FROZEN_FILE)["digest"]
+        return Artifact(self.folder.parent.parent / FROZEN_STAGE / epath.Path(name).name)
+
+    def _read(self) -> Any:
         from lljax.store import arrays
 
         if (self.folder / "arrays").exists():
@@ -31,20 +60,6 @@ class Artifact:
         if (self.folder / "arrays.safetensors").exists():
             return _nested(arrays.read_tensors(self.folder / "arrays.safetensors"))
         return store.read_json(self.folder / "value.json")
-
-    def params(self) -> dict[str, Any]:
-        """A fit's parameters, without the states that it kept."""
-        return {name: part for name, part in self.load().items() if name != "optimizer"}
-
-    def kept(self, name: str) -> Any:
-        """The last state of a transform or a callback that the fit's `keep` names, as dicts."""
-        paths: dict[str, Any] = self.load()["optimizer"]
-        # Format 1 has one callback at most, and knows it by its place.
-        start = "0." if any(path.startswith("0.") for path in paths) else f"{name}."
-        if name in paths:
-            return paths[name]
-        own = {path.removeprefix(start): x for path, x in paths.items() if path.startswith(start)}
-        return _nested(own, ".")
 
 
 def _nested(flat: dict[str, Any], separator: str = "/") -> dict[str, Any]:

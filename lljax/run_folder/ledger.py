@@ -1,5 +1,6 @@
 """`phases.json`: the phases that a run has begun, in order, with what each was made from."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,13 +10,15 @@ from etils import epath
 from lljax import store
 from lljax.errors import UserError, require
 from lljax.fingerprint import GONE, differences, digest
-from lljax.run_folder import format_1
+from lljax.run_folder import migrations
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass
 class Entry:
+    """A phase as the run has recorded it."""
+
     stage: str
     phase: str
     inputs: dict[str, Any]
@@ -38,10 +41,10 @@ class Entry:
         return set(_places_of(GONE, self.inputs))
 
     def changes(self, new: "Entry", own: bool = False, any_code: bool = False) -> list[str]:
-        """How the phase that is now asked for differs from this one.
+        """Returns a line for each way in which the phase that is now asked for differs from this.
 
         Args:
-            new: That phase.
+            new: The phase that is now asked for.
             own: Whether this is the run's own entry, which then stands for data that is gone.
             any_code: Whether edits to the user's code are passed over.
         """
@@ -50,10 +53,9 @@ class Entry:
             return (own and GONE in (was, now)) or (any_code and path.endswith(".code"))
 
         was, now = self.inputs | {"budget": self.budget}, new.inputs | {"budget": new.budget}
-        if self.format == 1 and not own and (fault := format_1.fault(self.phase, self.inputs)):
+        if not own and (fault := migrations.fault(self.format, self.phase, self.inputs)):
             return [f"an earlier lljax made it, {fault}"]
-        if self.format == 1:
-            was, now = format_1.with_defaults(was), format_1.as_recorded(new.phase, now)
+        was, now = migrations.comparable(self.format, new.phase, was, now)
         return [*differences(was, now, excused)]
 
     def can_go_on_as(self, new: "Entry", changes: list[str]) -> bool:
@@ -81,8 +83,10 @@ def read_ledger(run_dir: epath.Path) -> list[Entry]:
 
 
 def write_ledger(run_dir: epath.Path, entries: list[Entry]) -> None:
-    phases = [vars(entry) for entry in entries]
-    store.write_json(run_dir / "phases.json", {"format_version": FORMAT_VERSION, "phases": phases})
+    """Writes `phases.json` with a line for each phase. Indented JSON is far slower to make."""
+    phases = ",\n".join(json.dumps(vars(entry)) for entry in entries)
+    text = f'{{"format_version": {FORMAT_VERSION}, "phases": [\n{phases}\n]}}\n'
+    store.write_text(run_dir / "phases.json", text)
 
 
 def _places_of(value: str, tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:

@@ -10,6 +10,7 @@ from etils import epath
 
 from lljax import store
 from lljax.errors import UserError, require
+from lljax.run_folder import migrations
 from lljax.run_folder.artifact import Artifact
 from lljax.run_folder.ledger import Entry, read_ledger
 from lljax.store import buckets
@@ -48,25 +49,49 @@ class RunFolder:
             )
 
     @functools.cached_property
+    def entries(self) -> list[Entry]:
+        """All the phases that the run has begun, in order."""
+        return read_ledger(self.folder)
+
+    @functools.cached_property
     def phases(self) -> dict[str, Entry]:
-        """The finished ones in order, by STAGE/PHASE."""
-        return {entry.name: entry for entry in read_ledger(self.folder) if entry.done}
+        """The finished phases in order, by STAGE/PHASE."""
+        return {entry.name: entry for entry in self.entries if entry.done}
 
     @functools.cached_property
     def manifest(self) -> dict[str, Any]:
-        """What the study said of itself."""
-        return self.read("manifest.json")
+        """What the study said of itself, in today's format."""
+        return migrations.manifest(self.read("manifest.json"))
+
+    def scored_stages(self) -> list[str]:
+        """Returns the names of a run's tasks, up to the last that was scored."""
+        names = [task["name"] for task in self.manifest["tasks"]]
+        scored = [place for place, name in enumerate(names) if f"{name}/scores" in self.phases]
+        require(scored, f"{self.folder} has not finished a task yet.")
+        return names[: scored[-1] + 1]
+
+    def scored_model(self, stage: str) -> Artifact:
+        """Returns the model that was scored after a task."""
+        return self.artifact(stage, self.artifact(stage, "scores").load()["model"])
+
+    def predictor(self) -> dict[str, Any]:
+        """Returns the `stages` that have been learnt and the latest `predictor`, as JSON data."""
+        if (self.folder / "predictor.json").exists():
+            return self.read("predictor.json")
+        stages = self.scored_stages()  # Without that file, the last scored model answers.
+        model = {"artifact": self.scored_model(stages[-1]).folder.parts[-2:]}
+        return {"stages": stages, "predictor": {"kind": "Plain", "model": model}}
 
     def read(self, name: str) -> Any:
-        """One of its JSON files."""
+        """Returns the content of one of its JSON files."""
         return store.read_json(self.folder / name)
 
     def artifact(self, stage: str, phase: str) -> Artifact:
-        """What a phase committed."""
+        """Returns what a phase committed."""
         return Artifact(self.folder / "artifacts" / stage / phase)
 
     def log(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The number and the row of each line of `metrics.jsonl`, if the run has one."""
+        """Yields the number and the row of each line of `metrics.jsonl`, if the run has one."""
         path = self.folder / "metrics.jsonl"
         try:
             content = buckets.attempt("read", path, path.read_bytes) if path.exists() else b""

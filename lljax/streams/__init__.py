@@ -1,11 +1,9 @@
-"""Lifelong language learning from a stream: the thesis's chapter 6."""
+"""Lifelong learning from a stream: the thesis's chapter 6."""
 
+from lljax.memory.selection import Diversity, Forgettable, Uncertainty
+from lljax.methods import Mbpa, MbpaPlusPlus, MetaLoss, MetaMbpa
 from lljax.problems.adaptation import LocalAdaptation
 from lljax.problems.windows import Windows
-from lljax.streams.mbpa import Mbpa, MbpaPlusPlus, MetaMbpa
-from lljax.streams.meta import MetaLoss
-from lljax.streams.selection import Diversity, Forgettable, Uncertainty
-from lljax.streams.stage import StreamStage
 from lljax.streams.study import StreamStudy
 
 __all__ = [
@@ -16,7 +14,6 @@ __all__ = [
     "MbpaPlusPlus",
     "MetaLoss",
     "MetaMbpa",
-    "StreamStage",
     "StreamStudy",
     "Uncertainty",
     "Windows",

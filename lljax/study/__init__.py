@@ -1,6 +1,5 @@
-"""The loop that every study shares, and what those of tasks have in common."""
+"""The loop that every study shares. Subclass `Study` to write one of your own."""
 
-from lljax.study.loop import Study, summaries
-from lljax.study.tasks import TaskStage, TaskStudy
+from lljax.study.loop import Study
 
-__all__ = ["Study", "TaskStage", "TaskStudy", "summaries"]
+__all__ = ["Study"]

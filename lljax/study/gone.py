@@ -3,43 +3,18 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from lljax.data.tasks import Benchmark
-from lljax.data.tasks.task import fold
 from lljax.errors import require
+from lljax.problems.task_data import GoneTask
 from lljax.training import Run
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class GoneTask:
-    """All that is left of it: its entry in the run's manifest."""
-
-    entry: Mapping[str, Any]
-    kind: str
-
-    @property
-    def name(self) -> str:
-        return self.entry["name"]
-
-    @property
-    def classes(self) -> Sequence[str]:
-        return self.entry["classes"]
-
-    @property
-    def keys(self) -> Sequence[str]:
-        return [*map(fold, self.classes)]
-
-    @property
-    def metric(self) -> str:
-        return self.entry.get("metric", "accuracy")
-
-
 def load_tasks(source: Any, run: Run, study: str) -> Benchmark[Any]:
-    """The tasks that the run has begun, in their order, and then the source's new ones.
+    """Returns the tasks that the run has begun, in their order, and then the source's new ones.
 
     That is for a source of the user's own, which has `load_after`. Any other is taken as it is.
     """

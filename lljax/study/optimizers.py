@@ -13,7 +13,7 @@ Optimizer = str | optax.GradientTransformation | Callable[..., optax.GradientTra
 
 
 def optimizer_names() -> list[str]:
-    """Those of optax that need only a learning rate, and only gradients."""
+    """Returns the names of optax's optimizers that need only a learning rate and gradients."""
     functions = inspect.getmembers(optax, inspect.isfunction)
     aliases = {name: f for name, f in functions if f.__module__ == optax.adam.__module__}
     needy = ("lbfgs", "polyak_sgd", "noisy_sgd", "optimistic_adam")
@@ -30,7 +30,7 @@ def check_optimizer(optimizer: Any) -> None:
 
 
 def is_whole(optimizer: Any) -> bool:
-    """Whether it has its own learning rate."""
+    """Returns whether the optimizer is a finished transform, with its own learning rate."""
     return hasattr(optimizer, "update")
 
 

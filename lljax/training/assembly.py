@@ -16,27 +16,30 @@ from lljax.training.batches import Batches
 from lljax.training.fit import Fit
 from lljax.training.objective import Objective
 from lljax.training.partitioning import Partitioner, by_value
+from lljax.training.sources import FitContext, Source
 from lljax.training.step import Constants, TrainStep
 from lljax.transforms import sam
 
 
 def laid_out(fit: Fit, partitioner: Partitioner) -> Fit:
-    """`fit`, with whatever of the layout of devices its result depends on among its settings."""
+    """Returns `fit` with the layout of the devices among its settings, if that counts for it."""
     if not _is_per_shard(fit, partitioner):
         return fit
     return fit.record(sam_shards=partitioner.shards, sam_microbatches=fit.microbatches)
 
 
 def step_of(fit: Fit, partitioner: Partitioner) -> TrainStep:
-    shaping, per_shard = optax.named_chain(*fit.transforms.items()), _is_per_shard(fit, partitioner)
+    shaping = optax.named_chain(*fit.transforms.items())
+    per_shard = _is_per_shard(fit, partitioner)
     axis_name = BATCH_AXIS if per_shard else None
     optimizer = sam(fit.optimizer, fit.sam_rho or 0, objective=shaping, axis_name=axis_name)
-    objective = Objective(fit.problem, fit.losses, fit.view)
-    return TrainStep(objective, optimizer, fit.held_out, per_shard=per_shard)
+    objective = Objective(fit.problem.for_tracing(), fit.losses, fit.view)
+    weight = fit.replay_weight if fit.only_mixes_replay else 0.0
+    return TrainStep(objective, optimizer, fit.held_out, per_shard=per_shard, replay_weight=weight)
 
 
 def step_key(fit: Fit) -> Hashable:
-    """Equal for fits whose steps are one program, given arrays of the same shapes."""
+    """Returns a key that fits share if their steps are one program for arrays of one shape."""
     methods = [record["method"] for record in fit.settings.get("methods", ())]
     methods = [method for method in methods if "code" in method]
     return (
@@ -44,12 +47,13 @@ def step_key(fit: Fit) -> Hashable:
         *((name, by_value(function), *rest) for name, (function, *rest) in fit.losses.items()),
         *((name, by_value(transform.update)) for name, transform in fit.transforms.items()),
         *(by_value(fit.optimizer.update), by_value(fit.view), fit.sam_rho or 0, fit.held_out),
+        fit.only_mixes_replay,
         digest(methods),  # A user's method's functions read its settings, which may not be frozen.
     )
 
 
 def arrays_of(fit: Fit) -> tuple[Params, Params | None, Constants]:
-    """The trained parameters, the running statistics that move, and all that stays as it is."""
+    """Returns the trained parameters, the running statistics that move, and all that is fixed."""
     changing, frozen = trees.split(fit.params(), fit.trainable)
     require(changing, "The fit's `trainable` accepts no parameter's path.")
     statistics, trained = trees.split(changing, fit.problem.is_statistic)
@@ -61,9 +65,25 @@ def arrays_of(fit: Fit) -> tuple[Params, Params | None, Constants]:
     return trained, statistics or None, Constants(frozen, extras)
 
 
-def sources_of(fit: Fit) -> dict[str, Batches]:
-    made = {name: each() if callable(each) else each for name, each in fit.batches.items()}
-    return {name: source for name, source in made.items() if source is not None}
+def open_batches(fit: Fit) -> dict[str, Batches]:
+    """Reads the fit's data. A source that has no rows, such as an empty memory, is left out."""
+    opened: dict[str, Batches] = {}
+    for name in sorted(fit.batches, key=lambda name: name != "main"):
+        # Where the main batches were given ready or as a function, they tell their own size.
+        main = fit.main if isinstance(fit.main, Source) else opened.get("main")
+        source = fit.batches[name]
+        if isinstance(source, Source):
+            batches = source.open(FitContext(fit.problem, fit.seed, main, fit.budget.steps))
+        else:
+            batches = source() if callable(source) else source
+        require(
+            not isinstance(batches, dict),
+            f"The batches {name!r} are rows. Make a source of them with stage.batches(rows, name).",
+        )
+        if batches is not None:
+            opened[name] = batches
+    require("main" in opened, "The fit has no training rows.")
+    return opened
 
 
 def _is_per_shard(fit: Fit, partitioner: Partitioner) -> bool:

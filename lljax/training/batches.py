@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from lljax.memory import Rows
-from lljax.training.rows import count, take
+from lljax.memory.rows import count, take
 from lljax.training.sampling import MixtureSampler
 
 
 class Batches:
-    """A source of batches. A subclass sets `batch_size`, and defines `batch`."""
+    """The batches of a running fit. A subclass sets `batch_size`, and defines `batch`."""
 
     batch_size: int
 
@@ -24,8 +24,11 @@ class Batches:
         """
         return jax.tree.map(lambda x: x[0], self.stacked(range(step, step + 1), splits, own))
 
+    def follow(self, states: Mapping[str, Any]) -> None:
+        """Is shown the states of the fit's callbacks, at its start and whenever one has worked."""
+
     def stacked(self, steps: range, splits: int, own: Sequence[int]) -> Any:
-        """The batches of as many of the first `steps` as have one shape: [steps, own, ...]."""
+        """Returns the batches of as many first `steps` as have one shape: [steps, own, ...]."""
         batches: list[Any] = []
         for step in steps:
             batch = self.batch(step, splits, own)
@@ -41,8 +44,8 @@ class RowBatches(Batches):
     Args:
         rows: A dict of arrays of one length.
         batch_size: Rows in a batch, over all devices.
-        seed: Of the order, and of the column `seeds` that each example gets for its dropout.
-        dropout: Whether those are drawn. If not, they are zero.
+        seed: Decides the order, and the column `seeds` that each example gets for its dropout.
+        dropout: Whether the column `seeds` is drawn at random. If not, it is zero.
 
     Example:
         >>> import numpy as np
@@ -81,7 +84,7 @@ class PairedBatches(Batches):
 def side_by_side(
     sources: Mapping[str, Batches], steps: range, splits: int, own: Sequence[int]
 ) -> dict[str, Any]:
-    """`stacked` of each source, for as many steps as all of them give."""
+    """Returns `stacked` of each source, for as many steps as all of them give."""
     each = {name: source.stacked(steps, splits, own) for name, source in sources.items()}
     shortest = min(map(len, jax.tree.leaves(each)))
     return jax.tree.map(lambda x: x if len(x) == shortest else x[:shortest], each)

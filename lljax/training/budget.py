@@ -12,7 +12,7 @@ class Budget:
     Attributes:
         steps: The number of updates.
         warmup: The share of the steps over which the learning rate rises linearly from zero.
-        decay: Whether it then falls linearly to zero, or stays.
+        decay: Whether the learning rate then falls linearly to zero, or stays.
         eval_every: Steps between scorings on dev data. The best-scoring parameters are kept, and
             of equals the latest. With None, the last step's are kept unscored.
         rate: A factor on the optimizer's learning rate, for this fit alone.
@@ -35,7 +35,7 @@ class Budget:
         require_positive(self, "eval_every", "rate")
 
     def rate_factor(self, step: int) -> float:
-        """The factor on the learning rate at `step`, counted from 0."""
+        """Returns the factor on the learning rate at `step`, counted from 0."""
         warmup_steps = round(self.warmup * self.steps)
         if step < warmup_steps:
             return self.rate * (step + 1) / warmup_steps
@@ -49,7 +49,11 @@ class Budget:
 
 
 def share(of: int, fraction: float) -> int:
-    """A `fraction` `of` a number of steps, rounded, and at least one.
+    """Returns a share of a number of steps, rounded, and at least one.
+
+    Args:
+        of: The number of steps.
+        fraction: The share of them to take.
 
     Example:
         >>> from lljax.training import share

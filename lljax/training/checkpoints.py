@@ -11,7 +11,7 @@ from etils import epath
 
 from lljax import store
 from lljax.models.trees import by_path
-from lljax.run_folder import format_1
+from lljax.run_folder import migrations
 from lljax.store import arrays
 from lljax.training import hosts
 from lljax.training.background import in_background
@@ -80,9 +80,7 @@ class Checkpoints(contextlib.AbstractContextManager):
         layout = {path: getattr(x, "sharding", None) for path, x in by_path(whole).items()}
 
         def places(stored: dict[str, Any]) -> dict[str, str]:
-            if stored.keys() == layout.keys():
-                return {path: path for path in layout}
-            return format_1.matched(layout, stored, stepper.names)
+            return migrations.stored_paths(layout, stored, stepper.names)
 
         def shardings(stored: dict[str, Any]) -> dict[str, Any]:
             return dict.fromkeys(stored) | {to: layout[of] for of, to in places(stored).items()}

@@ -21,15 +21,18 @@ def diagonal_fisher(
     trainable: Callable[[str], bool] = lambda path: True,
     at_once: int = 1,
 ) -> Params:
-    """The diagonal of the empirical Fisher information: the mean of (∇ loss(params, row))².
+    """Computes the diagonal of the empirical Fisher information: the mean of (∇ loss)².
 
     Args:
         example_loss: Takes the parameters and one row, and must run in evaluation mode.
-        params: Where the gradients are taken.
+        params: The parameters at which the gradients are taken.
         examples: Arrays with a row for each example.
         partitioner: Spreads the rows over the devices.
         trainable: Whether the parameter with a path is measured.
         at_once: The rows that each device takes in a call, in turn, so that it holds one gradient.
+
+    Returns:
+        A tree like the trainable parameters, of NumPy arrays.
 
     Example:
         >>> import numpy as np
@@ -57,7 +60,7 @@ def diagonal_fisher(
 def fisher_step(
     example_loss: Callable[[Params, Any], jax.Array], shardings: Params, at_once: int = 1
 ) -> Any:
-    """The jitted function that adds some rows' weighted squared gradients to a total."""
+    """Returns the jitted function that adds some rows' weighted squared gradients to a total."""
     leaves, structure = jax.tree.flatten(shardings)
     return _fisher_step(first_equal(example_loss), structure, tuple(leaves), at_once)
 

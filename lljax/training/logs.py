@@ -13,6 +13,7 @@ from typing import Any
 import jax
 from etils import epath
 from tensorboardX import SummaryWriter
+from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from lljax import store
@@ -108,9 +109,10 @@ class PhaseLog(contextlib.AbstractContextManager):
             return
         with (self._local / "metrics.jsonl").open("a") as file:
             file.write(_lines([self._names | {"step": step} | values]))
-        for name, value in values.items():
-            if isinstance(value, int | float):
-                self._events.add_scalar(name, value, step)
+        # The whole row is one event, since each event costs more than a small model's step.
+        numbers = {name: x for name, x in values.items() if isinstance(x, int | float)}
+        scalars = [Summary.Value(tag=name, simple_value=x) for name, x in numbers.items()]
+        self._events.file_writer.add_summary(Summary(value=scalars), step)
         if time.monotonic() - self._copied_at > _BUCKET_SECONDS:
             self.flush()
 

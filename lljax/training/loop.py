@@ -49,12 +49,12 @@ def run_fit(
     row_every = log_every or min(max(budget.steps // _FEWEST_ROWS, 1), _MOST_STEPS_IN_A_ROW)
 
     def calls_back(step: int) -> bool:
-        return any(step in callback.steps for callback in fit.callbacks.values())
+        return bool(stepper.due_callbacks(step))
 
     def call_from(step: int) -> Call | None:
-        """The steps up to the next at which the host has something to do."""
+        """Prepares the steps up to the next at which the host has something to do."""
         stops = [step - step % every + every for every in (log_every, budget.eval_every) if every]
-        stops += filter(calls_back, range(step + 1, step + fit.steps_per_call))
+        stops += filter(calls_back, range(step + 1, step + fit.execution.steps_per_call))
         steps = range(step, min([budget.steps, *stops]))
         return stepper.prepare(steps) if steps else None
 
@@ -68,7 +68,7 @@ def run_fit(
     unlogged: dict[str, list[float]] = defaultdict(list)
     saved_at = started = time.monotonic()
     warm: tuple[int, float] | None = None  # The step and the time after the first call.
-    prepared = in_background(fit.prepare_scoring)
+    prepared = in_background(fit.execution.prepare_scoring)
     stepper.call_back(progress.step)
     call, queued, seconds = call_from(progress.step), None, math.inf
     # Several hosts confer after each call, and penalties are taken of the state between two.
@@ -119,7 +119,9 @@ def run_fit(
         if queued:  # The state is already that of a later step.
             started = now
             continue
-        saves = due or stopping or step == progress.best_step or (ends and fit.is_extensible)
+        saves = (
+            due or stopping or step == progress.best_step or (ends and fit.execution.is_extensible)
+        )
         if (saves or ends) and not _all_finite(stepper.state):
             raise _diverged(fit, step, checkpoints)
         if saves:
@@ -157,7 +159,8 @@ def _all_finite_on_devices(leaves: list[jax.Array]) -> jax.Array:
 
 def _diverged(fit: Fit, step: int, checkpoints: Checkpoints) -> Diverged:
     checkpoints.commit()
-    message = f"The loss or the parameters are not finite at step {step}. {fit.if_diverged}"
+    message = f"The loss or the parameters are not finite at step {step}. "
+    message += fit.execution.if_diverged
     if kept := checkpoints.progress().step:
         message += (
             f"\nThe last good checkpoint, of step {kept}, is kept in {checkpoints.folder}. "

@@ -24,9 +24,29 @@ _ADDING = ("add", "sub", "concatenate", "stack", "reduce_sum", "neg", "convert_e
 _ARRANGING = ("broadcast_in_dim", "reshape", "select_n", "squeeze", "transpose")
 
 
-def summed_term(name: str, term: Term, batch: Any) -> jax.Array:
-    """The total of `term(batch)` over the examples, less any that are padding."""
+def summed_term(
+    name: str, term: Term, batch: Any, over: str | None, tokens: jax.Array | None
+) -> tuple[jax.Array, str]:
+    """Returns the total of `term(batch)` without any padding, and what that is to be divided by.
+
+    Args:
+        name: The name of the term.
+        term: Gives a loss for each example or token, or their sum.
+        batch: One device's part of a batch.
+        over: "examples", "tokens", or None to tell them apart by the shape of the losses.
+        tokens: Each token's weight, if the problem's loss is a mean over tokens.
+    """
     losses = term(batch)
+    require(
+        over != "tokens" or tokens is not None,
+        f"The loss {name!r} is a mean over tokens, and this model's loss is one over examples.",
+    )
+    if tokens is not None and jnp.shape(losses)[:2] == tokens.shape:
+        return (losses.T * tokens.T).sum(), over or "tokens"
+    return _over_examples(name, term, batch, losses), over or "examples"
+
+
+def _over_examples(name: str, term: Term, batch: Any, losses: jax.Array) -> jax.Array:
     require(
         0 not in (_growth(term, batch, jnp.shape(losses)) or ()),
         f"The loss {name!r}, or a part of it, is a mean over the batch or does not depend on the "
@@ -56,7 +76,7 @@ def _growth(term: Term, batch: Any, shape: tuple[int, ...]) -> _Powers:
 
 
 def _follow(small: ClosedJaxpr, large: ClosedJaxpr, inputs: Sequence[_Powers]) -> list[_Powers]:
-    """The powers of a program's outputs, given its trace for a batch twice as large."""
+    """Returns the powers of a program's outputs, given its trace for a batch twice as large."""
     if [e.primitive for e in small.eqns] != [e.primitive for e in large.eqns]:
         return [None] * len(small.out_avals)
     known = dict(zip(small.jaxpr.invars, inputs, strict=True))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,8 +10,28 @@ from lljax.errors import require
 from lljax.fingerprint import is_packaged
 from lljax.run_folder import Artifact
 from lljax.training.fit import Fit
+from lljax.training.programs import FitPrograms, Program
+from lljax.training.stage import Stage
 
 _HOOKS = ("check", "configure", "train", "consolidate", "predictor")
+
+# What a method can need. The first four are offered by sources, and the others by problems.
+NEEDS = {
+    "rows": "a sequence of stages whose training rows it can draw from",
+    "passes": "training whose length follows from the amount of data",
+    "epochs": "data that is gone through in epochs",
+    "one_pass": "a stream that is gone through in one pass",
+    "classes": "examples that each have a class",
+    "questions": "domains of questions",
+    "docids": "documents to index, as in DSI++",
+    "masked_text": "a BERT that fills in masked text, as in continued pre-training",
+    "generate": "a model that writes text",
+    "predictors": "scores that a method's own predictor can give",
+    "adapters": "a model that takes LoRA adapters",
+    "dropout": "a model whose dropout can be set",
+    "bert": "a BERT, DistilBERT or RoBERTa",
+    "prompts": "a ViT or a DINOv2",
+}
 
 
 class Method:
@@ -22,8 +42,9 @@ class Method:
     In each hook, `state` is what `consolidate` last returned, and at first None.
 
     Attributes:
-        name: Its row in a table.
-        studies: The kinds of study that it fits, or None for all.
+        name: The name of its row in a table.
+        needs: What it relies on, such as "classes" or "generate". A study that does not offer it
+            refuses the method. docs/extending.md lists the words.
         scenarios: Those of "task", "domain" and "class" that it fits, or None for all.
 
     Example:
@@ -40,38 +61,51 @@ class Method:
         'clip_later'
     """
 
-    studies: ClassVar[Any] = None
-    scenarios: ClassVar[Any] = None
+    needs: ClassVar[Sequence[str]] = ()
+    scenarios: ClassVar[Sequence[str] | None] = None
 
     @property
     def name(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
 
-    def check(self, stage: Any) -> None:
+    def check(self, stage: Stage) -> None:
         """Raises a `UserError` if it cannot learn this stage. It is called before any training."""
 
-    def configure(self, stage: Any, fit: Fit, state: Any) -> Fit:
-        """Returns the stage's fit as it should be. One that is returned as it came is shared."""
+    def configure(self, stage: Stage, fit: Fit, state: Any) -> Fit:
+        """Returns the stage's fit as it should be.
+
+        A fit that is returned as it came is shared with the runs of other methods.
+        """
         return fit
 
-    def train(self, stage: Any, fit: Fit, state: Any) -> Artifact | None:
+    def train(self, stage: Stage, fit: Fit, state: Any) -> Artifact | None:
         """Runs the stage's fits, and returns its model. One method of a chain may override it."""
         return stage.fit("train", fit)
 
-    def consolidate(self, stage: Any, model: Any, state: Any) -> Any:
+    def consolidate(self, stage: Stage, model: Any, state: Any) -> Any:
         """Returns the next state, once `model` has learnt the stage.
 
         It is called again whenever a run resumes, so put costly work in `stage.map`.
         """
         return state
 
-    def predictor(self, stage: Any, predictor: Any, state: Any) -> Any:
+    def predictor(self, stage: Stage, predictor: Any, state: Any) -> Any:
         """Returns how the model answers after this stage, given how it would otherwise."""
         return predictor
 
     def parts(self) -> Sequence["Method"]:
-        """The methods whose hooks run for this one, in order. Each has a state of its own."""
+        """Returns the methods whose hooks run for this one, in order. Each has its own state."""
         return (self,)
+
+    # `python -m lljax.compile` runs the hooks with no real data or weights, and asks these two.
+
+    def _stand_in(self) -> "Method":
+        """Returns a method with the same programs, which downloads and computes nothing."""
+        return self
+
+    def _programs(self, stage: Stage, shapes: FitPrograms) -> Iterator[Program]:
+        """Yields its programs other than train steps, given those of the stage's fit."""
+        yield from ()
 
 
 @dataclass(frozen=True)
@@ -93,10 +127,13 @@ class Chain(Method):
 
 
 def chain(*methods: Method) -> Method:
-    """One method that does what all of these do. Each hook runs for them in turn.
+    """Combines several methods into one. Each hook runs for them in turn.
 
     Args:
-        *methods: Any, of which at most one overrides `train`.
+        *methods: Any methods, of which at most one overrides `train`.
+
+    Returns:
+        The combined method, whose name joins theirs with plus signs.
 
     Example:
         >>> from lljax import chain
@@ -108,6 +145,7 @@ def chain(*methods: Method) -> Method:
 
 
 def checked(method: Any) -> Method:
+    """Returns `method`, unless it is not a method or has misspelt a hook."""
     require(
         isinstance(method, Method),
         f"{getattr(method, '__name__', method)!r} is not a method. Give an instance of a subclass "
@@ -116,18 +154,30 @@ def checked(method: Any) -> Method:
     own = {name for kind in type(method).__mro__ if not is_packaged(kind) for name in vars(kind)}
     unset = [hook for hook in _HOOKS if not overrides(method, hook)]
     for name in sorted(own):
-        meant = ["configure"] * (name in ("prepare", "plan") and "configure" in unset)
-        for hook in meant or difflib.get_close_matches(name, unset, 1, 0.9):
-            require(
-                not callable(getattr(method, name)) or name.startswith("_"),
-                f"{type(method).__name__}.{name} is not a hook, and lljax would never call it. Did "
-                f"you mean {hook}? docs/extending.md lists the hooks.",
-            )
+        if name.startswith("_") or not callable(getattr(method, name)):
+            continue
+        meant = difflib.get_close_matches(name, unset, 1, 0.9)
+        # With no hook at all, it would silently be plain fine-tuning.
+        if not meant and len(unset) == len(_HOOKS) and not overrides(method, "parts"):
+            meant = ["configure"]
+        require(
+            not meant,
+            f"{type(method).__name__}.{name} is not a hook, and lljax would never call it. Did "
+            f"you mean {''.join(meant)}? docs/extending.md lists the hooks.",
+        )
     return method
 
 
-def require_first(method: Method, stage: Any) -> None:
-    """For a method that replaces the fit's parameters or its data."""
+def missing_need(method: Method, has: Callable[[str], bool]) -> str | None:
+    """Returns, in words, the first thing that the method needs and `has` denies."""
+    needs = [method.needs] if isinstance(method.needs, str) else [*method.needs]
+    if overrides(method, "predictor"):
+        needs.append("predictors")
+    return next((NEEDS.get(need, repr(need)) for need in needs if not has(need)), None)
+
+
+def require_first(method: Method, stage: Stage) -> None:
+    """Refuses a method that replaces the fit's parameters or data, unless it comes first."""
     require(
         stage.study.methods[0] is method,
         f"{method.name} would undo what the methods before it do. Put it first in the chain.",

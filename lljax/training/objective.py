@@ -1,4 +1,4 @@
-"""What a fit lowers: its problem's loss, and the terms that methods add."""
+"""What a fit minimises: its problem's loss, and the terms that methods add."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -11,55 +11,26 @@ import jax.numpy as jnp
 from lljax.errors import require
 from lljax.models.trees import Params
 from lljax.training.loss_terms import summed_term
+from lljax.training.problem import Problem, Sums
 
-
-class Sums(NamedTuple):
-    """A loss on part of a batch. Sums add up over devices, where means would not.
-
-    Attributes:
-        terms: By name, each summed over the examples. The loss is their total over `count`.
-        count: How many examples, or tokens, there are.
-        statistics: The model's running statistics as this batch moves them, if it has any.
-    """
-
-    terms: dict[str, jax.Array]
-    count: jax.Array  # type: ignore[assignment]
-    statistics: Params | None = None
-
-    @property
-    def total(self) -> jax.Array:
-        return functools.reduce(jnp.add, self.terms.values())
-
-
-class Problem:
-    """A model and its loss, as pure functions. It holds no data and no parameters.
-
-    A subclass is a frozen dataclass, so that equal problems share their compiled steps.
-    """
-
-    def loss(self, params: Params, batch: Any) -> Sums:
-        """The plain loss, in training mode."""
-        raise NotImplementedError
-
-    def logits(self, params: Params, batch: Any, train: bool = True) -> jax.Array:
-        """The scores of all outputs, [examples, ..., outputs], with no class masked."""
-        raise NotImplementedError
-
-    def example_loss(self, params: Params, example: Any) -> jax.Array:
-        """The loss of one example, which has no batch axis, in evaluation mode."""
-        return self.loss(params, jax.tree.map(lambda x: x[None], example)).total
-
-    def is_statistic(self, path: str) -> bool:
-        """Whether the array at this path is a running statistic, which no gradient moves."""
-        return False
+REPLAYED = "replay/"  # How the names of the replayed batch's terms begin, in a joined loss.
 
 
 class Loss(NamedTuple):
-    """A part of the objective. The method of `Fit` that adds it says what it does."""
+    """A part of the objective. The method of `Fit` that adds it says how it is called.
+
+    Attributes:
+        function: Computes it.
+        batch: The name of the batch that it is on.
+        role: "base" replaces the problem's loss, "term" adds to it, "wrapper" replaces the sum of
+            those, and "penalty" adds a term on the parameters alone.
+        over: What a term is a mean over: "examples", "tokens", or None to go by its shape.
+    """
 
     function: Callable[..., Any]
     batch: str
-    role: str  # "base", "term", "wrapper" or "penalty"
+    role: str
+    over: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +41,19 @@ class Objective:
     losses: Mapping[str, Loss]
     view: Callable[[Params], Params] | None = None
 
-    def __call__(self, name: str, extras: Params, params: Params, batch: Any) -> Sums:
+    def __call__(
+        self, name: str, extras: Params, params: Params, batch: Any, tokens_per_example: Any = 1
+    ) -> Sums:
+        """Returns the whole loss on one part of the batch `name`.
+
+        Args:
+            name: The batch's name in the fit.
+            extras: The frozen arrays of each loss.
+            params: All parameters, frozen ones included.
+            batch: The part.
+            tokens_per_example: The mean over the whole batch, if the problem counts tokens.
+        """
+
         def having(role: str) -> dict[str, Callable[..., Any]]:
             return {
                 key: functools.partial(loss.function, **extras.get(key, {}))
@@ -78,23 +61,30 @@ class Objective:
                 if (loss.batch, loss.role) == (name, role)
             }
 
-        view = self.view or (lambda params: params)
-
-        def whole(params: Params, batch: Any) -> Sums:
-            params = view(params)
+        def with_terms(params: Params, batch: Any) -> Sums:
+            params = self._seen(params)
             base = having("base").get(name, type(self.problem).loss)
             sums = base(self.problem, params, batch)
+            require(
+                isinstance(sums, Sums) and isinstance(sums.terms, dict),
+                f"The loss on the batch {name!r} must return lljax.training.Sums: a dict of each "
+                "term's sum over the examples, and their number.",
+            )
+            tokens = self.problem.token_weights(batch)
             for key, term in having("term").items():
-                added = summed_term(key, functools.partial(term, self.problem, params), batch)
-                sums = _with_term(sums, key, added)
+                of_batch = functools.partial(term, self.problem, params)
+                total, over = summed_term(key, of_batch, batch, self.losses[key].over, tokens)
+                # The step divides by the number of tokens, where this term wants that of examples.
+                scale = tokens_per_example if over == "examples" else 1
+                sums = _with_term(sums, key, scale * total)
             return sums
 
-        objective: Callable[[Params, Any], Sums] = whole
+        objective: Callable[[Params, Any], Sums] = with_terms
         for wrapper in having("wrapper").values():
             objective = functools.partial(wrapper, objective)
-        sums = objective(params, batch)
+        sums = objective(params, self.problem.augment(batch))
         for key, penalty in having("penalty").items():
-            value = penalty(view(params))
+            value = penalty(self._seen(params))
             require(
                 not jnp.ndim(value),
                 f"The penalty {key!r} has the shape {jnp.shape(value)}. Return one number.",
@@ -102,6 +92,26 @@ class Objective:
             # Each part of the batch bears its share, since the total is divided by the whole count.
             sums = _with_term(sums, key, sums.count * jnp.float32(value))
         return sums
+
+    def joined(self, weight: float, params: Params, pair: tuple[Any, Any]) -> Sums | None:
+        """Returns the loss on a new batch plus `weight` times that on a replayed one, in one pass.
+
+        It returns None if the two cannot go through the model together.
+        """
+        layouts = [jax.tree.map(lambda x: (x.shape, x.dtype), batch) for batch in pair]
+        if self.losses or layouts[0] != layouts[1]:
+            return None
+        both = self.problem.augment(jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *pair))
+        if (losses := self.problem.separate_losses(self._seen(params), both)) is None:
+            return None
+        terms: dict[str, jax.Array] = {}
+        for key, each in losses.items():
+            new, replayed = jnp.split(each, 2)
+            terms |= {key: new.sum(), REPLAYED + key: weight * replayed.sum()}
+        return Sums(terms, jnp.float32(len(new)))
+
+    def _seen(self, params: Params) -> Params:
+        return self.view(params) if self.view else params
 
 
 def _with_term(sums: Sums, name: str, total: jax.Array) -> Sums:

@@ -21,7 +21,7 @@ from lljax.training.step import TrainStep
 
 
 def by_value(function: Any) -> Hashable:
-    """A key under which the methods of equal frozen objects are equal."""
+    """Returns a key under which the methods of equal frozen objects are equal."""
     if isinstance(function, MethodType):
         return function.__func__, by_value(function.__self__)
     if is_packaged(function):  # A user's own may have more to it than its equality knows.
@@ -31,9 +31,10 @@ def by_value(function: Any) -> Hashable:
 
 
 def first_equal(function: Callable[..., Any]) -> Callable[..., Any]:
-    """One object for the methods of equal problems, so that they are compiled once."""
+    """Returns one object for the methods of equal problems, so that they are compiled once."""
     equal = _first_of(by_value(function))
-    equal[:] = equal or [function]
+    if not equal:
+        equal.append(function)
     return equal[0]
 
 
@@ -76,15 +77,15 @@ class Partitioner(abc.ABC):
 
     @abc.abstractmethod
     def state_shardings(self, tree: Any) -> Any:
-        """Where each array of a tree of parameters or optimizer state belongs."""
+        """Returns where each array of a tree of parameters or optimizer state belongs."""
 
     @abc.abstractmethod
     def step(self, step: TrainStep, state: Any) -> Any:
-        """`train_steps` over all devices, yet to be compiled. It uses up the state it is given."""
+        """Returns `train_steps` over all devices, not yet compiled. It donates its state."""
 
     @abc.abstractmethod
     def compile(self, step: Any, arguments: Sequence[Any]) -> Callable[..., Any]:
-        """What `step` returned, ready to be called with arguments of these shapes."""
+        """Compiles what `step` returned, for arguments of these shapes."""
 
     @property
     def shards(self) -> int:
@@ -106,8 +107,7 @@ class Partitioner(abc.ABC):
             size > 0 and size % splits == 0,
             f"A batch of {size} does not divide over {self.shards} data-parallel devices x "
             f"{microbatches} microbatches. Make the batch size a positive multiple of {splits}."
-            + f" Or set {type(self).__name__}.num_devices to {fewer}."
-            * can_spare,
+            + (f" Or set {type(self).__name__}.num_devices to {fewer}." if can_spare else ""),
         )
 
     def place(self, tree: Any) -> Any:
@@ -115,15 +115,17 @@ class Partitioner(abc.ABC):
         return jax.tree.map(hosts.put, tree, self.state_shardings(tree))
 
     def fetch(self, tree: Any) -> Any:
-        """The inverse of `place`: whole NumPy arrays, on every host."""
+        """Returns placed arrays as whole NumPy arrays, on every host."""
         return jax.tree.map(hosts.fetch, tree)
 
     def place_batch(self, batch: Any) -> Any:
         """Puts arrays [steps, microbatches, this host's shards, ...] on the devices."""
+        sharding = self.sharding(None, None, "data")
+        if sharding.is_fully_addressable:
+            return jax.device_put(batch, sharding)
 
         def place(own: np.ndarray) -> jax.Array:
             shape = (*own.shape[:2], self.shards, *own.shape[3:])
-            sharding = self.sharding(None, None, "data")
             return jax.make_array_from_process_local_data(sharding, own, shape)
 
         return jax.tree.map(place, batch)
@@ -138,7 +140,7 @@ class Partitioner(abc.ABC):
             yield jax.tree.map(place, _take(rows, chosen)), min(batch_size, count - start)
 
     def jit(self, function: Callable[[Any, Any], Any]) -> Any:
-        """`function(params, batch)` as `map` runs it."""
+        """Returns `function(params, batch)`, jitted as `map` runs it."""
         return _jit(first_equal(function), self.sharding(), self.quick_compile)
 
     def map(
@@ -154,7 +156,7 @@ class Partitioner(abc.ABC):
     def apply(
         self, function: Callable[[Any, Any], Any], params: Any, rows: Any, batch_size: int
     ) -> Any:
-        """What `map` yields, joined."""
+        """Returns all that `map` yields, joined into one array for each output."""
         outputs = self.map(function, params, rows, batch_size)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
 

@@ -3,7 +3,8 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +18,10 @@ from lljax.training.artifacts import Unwritten
 from lljax.training.fisher import fisher_step
 from lljax.training.fit import Fit
 from lljax.training.partitioning import Partitioner
+from lljax.training.problem import Problem
 from lljax.training.run import Run
+from lljax.training.runtime import Runtime
+from lljax.training.sources import Source
 from lljax.training.step import TrainState
 
 
@@ -53,7 +57,7 @@ class FitPrograms:
     """The programs of a fit, whose `params` may give `jax.ShapeDtypeStruct`s."""
 
     def __init__(self, fit: Fit, partitioner: Partitioner):
-        self._fit, self._partitioner = fit, partitioner
+        self.fit, self._partitioner = fit, partitioner
         self._step = assembly.step_of(fit, partitioner)
         trained, statistics, constants = assembly.arrays_of(fit)
         state = TrainState(trained, jax.eval_shape(self._step.optimizer.init, trained), statistics)
@@ -72,35 +76,29 @@ class FitPrograms:
         jitted = jax.jit(lambda params, _: init(params), out_shardings=shardings, keep_unused=True)
         return Program(f"{name}: initialisation", jitted, (state.params, self._constants))
 
-    def step(self, name: str, parts: Mapping[str, Any] | None = None) -> Program:
-        """The train step.
-
-        Args:
-            name: The phase's.
-            parts: For each batch, the shapes of one device's part of a microbatch. By default they
-                are those of the fit's own first batches.
-        """
-        fit, partitioner = self._fit, self._partitioner
-        if parts is None:
-            splits, sources = fit.microbatches * partitioner.shards, assembly.sources_of(fit)
-            parts = {key: first(source.batch(0, splits, [0])) for key, source in sources.items()}
-        most = fit.steps_per_call
-        layout = (most, fit.microbatches, partitioner.shards)
-        batches = self.stacked(dict(parts), layout, None, None, "data")
-        schedule = jax.ShapeDtypeStruct((most,), np.float32), jax.ShapeDtypeStruct((), np.int32)
-        step = partitioner.step(self._step, self._state)
-        arguments = (self._state, self._constants, batches, *schedule)
-        return Program(f"{name}: step", step, arguments, is_step=True)
-
-    def training(self, name: str, parts: Mapping[str, Any] | None = None) -> Iterator[Program]:
-        """`initialisation`, and `step` with these arguments."""
+    def training(self, name: str) -> Iterator[Program]:
+        """Yields the initialisation, and a train step for each shape that the batches have."""
         yield self.initialisation(name)
-        yield self.step(name, parts)
+        fit, partitioner = self.fit, self._partitioner
+        opened = assembly.open_batches(fit)
+        states = {key: each.init() for key, each in fit.callbacks.items() if each.init}
+        for batches in opened.values():
+            batches.follow(states)
+        most, splits = fit.execution.steps_per_call, fit.microbatches * partitioner.shards
+        layout = (most, fit.microbatches, partitioner.shards)
+        schedule = jax.ShapeDtypeStruct((most,), np.float32), jax.ShapeDtypeStruct((), np.int32)
+        steps = fit.main.distinct_steps() if isinstance(fit.main, Source) else {"": 0}
+        for title, step in steps.items():
+            parts = {key: first(each.batch(step, splits, [0])) for key, each in opened.items()}
+            stacked = self.stacked(parts, layout, None, None, "data")
+            arguments = (self._state, self._constants, stacked, *schedule)
+            function = partitioner.step(self._step, self._state)
+            yield Program(f"{title or name}: step", function, arguments, is_step=True)
 
     def mapping(
         self, name: str, function: Callable[[Params, Any], Any], row: Any, batch_size: int
     ) -> Program:
-        """`Partitioner.map` over rows like `row`, in the midst of the fit."""
+        """Returns the program that runs `function` over rows like `row`, during the fit."""
         size = batch_size + -batch_size % self._partitioner.shards
         arguments = (self.params, self.stacked(row, [size], "data"))
         jitted = self._partitioner.jit(function)
@@ -110,7 +108,7 @@ class FitPrograms:
     def fisher(self, name: str, row: Any) -> Program:
         trained, count = self._state.params, self._partitioner.shards
         shardings = self._partitioner.state_shardings(trained)
-        step = fisher_step(self._fit.problem.example_loss, shardings)
+        step = fisher_step(self.fit.problem.example_loss, shardings)
         rows, weights = self.stacked(row, [count], "data"), np.ones(count, np.float32)
         frozen = trees.merge(self._constants.frozen, self._state.statistics or {})
         return Program(name, step, (trained, trained, frozen, rows, weights))
@@ -129,18 +127,38 @@ class FitPrograms:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _ShapesRuntime(Runtime):
+    """Gives zeros of the right shape, and runs nothing."""
+
+    def place(self, params: Params) -> Params:
+        return params
+
+    def apply(
+        self, function: Callable[..., Any], params: Params, rows: Any, batch_size: Any = None
+    ) -> Any:
+        shapes = jax.eval_shape(function, params, rows)
+        return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+
 class ShapesRun(Run):
     """A run that trains and writes nothing, for a study that is only to declare its fits.
 
     A fit's artifact has its first parameters, and a map is computed only if it is read.
 
     Attributes:
-        fits: Those that it was given, by stage and phase.
+        fits: The fits that it was given, by stage and phase.
     """
 
     def __init__(self, partitioner: Partitioner):
         super().__init__(os.devnull, partitioner=partitioner)
         self.fits: dict[str, Fit] = {}
+
+    def runtime(self, problem: Problem, batch_size: int) -> Runtime:
+        return _ShapesRuntime(problem, self.partitioner, batch_size)
+
+    def is_finished(self, stage: str, phase: str) -> bool:
+        return True
 
     def map(self, stage: str, phase: str, inputs: Any, compute: Callable[[], Any]) -> Artifact:
         return Unwritten(self.folder / stage / phase, "", functools.cache(compute))

@@ -17,7 +17,8 @@ from lljax import store
 from lljax.errors import UserError, require
 from lljax.fingerprint import describe, digest, plain
 from lljax.run_folder import FORMAT_VERSION, Artifact, Entry, RunFolder
-from lljax.run_folder.ledger import read_ledger, write_ledger
+from lljax.run_folder.ledger import write_ledger
+from lljax.run_folder.migrations import format_1
 from lljax.store import buckets
 from lljax.store.files import is_for_all_users, make_private
 from lljax.training import artifacts, assembly, devices, hosts
@@ -27,11 +28,11 @@ from lljax.training.logs import PhaseLog, progress_bar, read_rows
 from lljax.training.loop import run_fit
 from lljax.training.mesh import MeshPartitioner
 from lljax.training.partitioning import Partitioner
+from lljax.training.problem import Problem
+from lljax.training.runtime import Runtime
 from lljax.training.termination import deferred_sigterm
 
 logger = logging.getLogger(__name__)
-
-_SCORES = ("scores", "transfer")
 
 
 class Run(contextlib.AbstractContextManager):
@@ -99,7 +100,7 @@ class Run(contextlib.AbstractContextManager):
         self._rescored: dict[str, tuple[Entry, Any]] = {}  # By name. They wait as those files do.
 
     def __enter__(self) -> "Run":
-        self._others = {other: read_ledger(other) for other in self.reuse}
+        self._others = {other: RunFolder(other).entries for other in self.reuse}
         for other, entries in self._others.items():
             require(entries, f"{other} is to be reused, but is not a run folder.")
         self.claim()
@@ -113,7 +114,9 @@ class Run(contextlib.AbstractContextManager):
         except OSError as error:
             place = "MODEL_DIR" if store.is_local(self.folder) else "TMPDIR"
             raise UserError(f"Cannot write to {place}: {error}") from None
-        self._ledger, self._cursor, self.committed = read_ledger(self.folder), 0, []
+        self._ledger = RunFolder(self.folder).entries
+        self._cursor, self.committed = 0, []
+        format_1.remove_cached_texts(self.cache)
         self._rescored = {}
         devices.warn_of_unused_gpu()
         return self
@@ -155,17 +158,40 @@ class Run(contextlib.AbstractContextManager):
         if self._ledger and self._cursor == len(self._ledger):
             self._write_waiting()
 
+    def runtime(self, problem: Problem, batch_size: int) -> Runtime:
+        """Returns what runs a problem on this run's devices, in evaluation mode."""
+        return Runtime(problem, self.partitioner, batch_size)
+
     def map(
         self, stage: str, phase: str, inputs: Mapping[str, Any], compute: Callable[[], Any]
     ) -> Artifact:
-        """Commits what `compute` returns. `inputs` must name all that the result depends on."""
-        return self._phase(Entry(stage, phase, describe(inputs)), lambda _: compute())
+        """Stores what `compute` returns. `inputs` must name all that the result depends on."""
+        new = Entry(stage, phase, describe(inputs))
+        return self._phase(new, lambda _, folder: artifacts.save(folder, compute()))
+
+    def score(
+        self, stage: str, phase: str, inputs: Mapping[str, Any], compute: Callable[[], Any]
+    ) -> Any:
+        """Stores and returns scores, as `map` does with JSON data.
+
+        No other phase rests on scores, so they are taken again once data that was gone is back.
+        """
+        artifact, new = (
+            self.map(stage, phase, inputs, compute),
+            Entry(stage, phase, describe(inputs)),
+        )
+        old = next(entry for entry in self._ledger if entry.name == new.name)
+        if not new.missing_data < old.missing_data:
+            return artifact.load()
+        scores = json.loads(json.dumps(compute(), default=plain))
+        self._rescored[new.name] = dataclasses.replace(new, done=True), scores
+        return scores
 
     def fit(self, stage: str, phase: str, fit: Fit) -> Artifact:
-        """Trains, and commits the selected parameters. `fit.settings` are the phase's inputs."""
+        """Trains and stores a model, unless that has been done. `fit.settings` are its inputs."""
         fit = assembly.laid_out(fit, self.partitioner)
 
-        def train(entry: Entry) -> Any:
+        def train(entry: Entry, folder: epath.Path) -> None:
             # Only the latest fit keeps its checkpoints, so that it can be given more steps.
             for earlier in self._ledger[:-1]:
                 if earlier.budget:
@@ -177,23 +203,29 @@ class Run(contextlib.AbstractContextManager):
                 progress_bar(entry.name, fit.budget.steps, "step", step) as bar,
                 Checkpoints(self._checkpoints(entry).folder, log.wait) as checkpoints,
             ):
-                return run_fit(fit, self.partitioner, checkpoints, log, bar, stop, *self._intervals)
+                model = run_fit(
+                    fit, self.partitioner, checkpoints, log, bar, stop, *self._intervals
+                )
+            artifacts.save_model(folder, model, fit.trainable, self._finished_fits())
 
         return self._phase(Entry(stage, phase, fit.fingerprint, describe(fit.budget)), train)
 
     def recorded(self, stage: str, phase: str) -> Artifact | None:
-        """A finished phase as it is on record, whatever it was made from. It stays in the run."""
+        """Returns a finished phase whatever it was made from, and keeps it in the run."""
         place = self._place(f"{stage}/{phase}")
         return self._pass(place) if place is not None and self._ledger[place].done else None
 
-    def _phase(self, new: Entry, compute: Callable[[Entry], Any]) -> Artifact:
+    def is_finished(self, stage: str, phase: str) -> bool:
+        """Returns whether the run folder has finished this phase."""
+        return any(entry.done and entry.name == f"{stage}/{phase}" for entry in self._ledger)
+
+    def _finished_fits(self) -> list[Artifact]:
+        fits = (entry for entry in self._ledger if entry.done and entry.budget)
+        return [Artifact(self.folder / "artifacts" / entry.name) for entry in fits]
+
+    def _phase(self, new: Entry, make: Callable[[Entry, epath.Path], None]) -> Artifact:
         place = self._reconcile(new)
         entry = self._ledger[place]
-        # Nothing rests on scores, so they are taken again once data is back and no more is gone.
-        if entry.done and new.phase in _SCORES and new.missing_data < entry.missing_data:
-            scores = json.loads(json.dumps(compute(new), default=plain))
-            self._rescored[new.name] = dataclasses.replace(new, done=True), scores
-            return artifacts.Unwritten(self._pass(place).folder, new.fingerprint, lambda: scores)
         if not entry.done:
             is_last, folder = entry is self._ledger[-1], self.folder / "artifacts" / entry.name
             if is_last:
@@ -204,7 +236,7 @@ class Run(contextlib.AbstractContextManager):
                 )
                 self._write_published()
             if not (taken := self._take_over(new, folder)):
-                artifacts.save(folder, compute(entry))
+                make(entry, folder)
             self._ledger[place] = dataclasses.replace(taken or entry, done=True)
             if is_last:
                 self._write_ledger()
@@ -221,7 +253,7 @@ class Run(contextlib.AbstractContextManager):
         return next((n for n, entry in enumerate(self._ledger) if entry.name == name), None)
 
     def _reconcile(self, new: Entry) -> int:
-        """The place in the ledger of the entry to go on with."""
+        """Returns the place in the ledger of the entry to go on with."""
         if (place := self._place(new.name)) is None:
             return self._insert(new)
         old = self._ledger[place]
@@ -272,7 +304,7 @@ class Run(contextlib.AbstractContextManager):
         for other, match in theirs:
             if match.done and not match.changes(new):
                 logger.info("%s: taken from %s", new.name, other)
-                artifacts.copy(other / "artifacts" / new.name, folder)
+                artifacts.take_over(other / "artifacts" / new.name, folder, self._finished_fits())
                 if new.budget:
                     with PhaseLog(self.folder, self.cache, new.stage, new.phase, 0) as log:
                         for row in filter(log.owns, read_rows(other)):

@@ -14,10 +14,10 @@ class MixtureSampler:
     to within rounding.
 
     Args:
-        sizes: The rows in each source.
-        rates: Their weights, which need not add up to 1.
-        batch_size: Of the global batch.
-        seed: Of the shuffles and of dropout.
+        sizes: The number of rows in each source.
+        rates: The weight of each source. They need not add up to 1.
+        batch_size: The number of rows in a batch, over all devices.
+        seed: Decides the shuffles and the seeds of dropout.
 
     Example:
         >>> from lljax.training import MixtureSampler
@@ -30,19 +30,19 @@ class MixtureSampler:
         self._order = functools.lru_cache(maxsize=2 * len(sizes))(self._shuffled)
 
     def __call__(self, step: int) -> list[np.ndarray]:
-        """The rows of each source in the batch of `step`."""
+        """Returns the rows of each source in the batch of `step`."""
         before, after = (self._drawn(steps * self._batch_size) for steps in (step, step + 1))
         return [
             self._rows(source, *span) for source, span in enumerate(zip(before, after, strict=True))
         ]
 
     def consecutive(self, steps: range) -> np.ndarray:
-        """The rows [steps, batch] of a sampler with one source."""
+        """Returns the rows [steps, batch] of a sampler with one source."""
         start, stop = (step * self._batch_size for step in (steps.start, steps.stop))
         return self._rows(0, start, stop).reshape(len(steps), -1)
 
     def dropout_seeds(self, step: int) -> np.ndarray:
-        """A seed for each example of the batch."""
+        """Returns a seed for each example of the batch."""
         generator = np.random.default_rng([self._seed, 0, step])
         return generator.integers(2**32, size=self._batch_size, dtype=np.uint32)
 

@@ -12,7 +12,8 @@ import optax
 from lljax.errors import UserError
 from lljax.models import trees
 from lljax.models.trees import BATCH_AXIS, Params
-from lljax.training.objective import Objective, Sums
+from lljax.training.objective import REPLAYED, Objective
+from lljax.training.problem import Sums
 
 
 class TrainState(NamedTuple):
@@ -36,6 +37,10 @@ class TrainStep:
     step. Running statistics move once, by all that is trained on, at the unperturbed parameters.
 
     Attributes:
+        objective: The loss on each batch.
+        optimizer: The fit's transforms and its optimizer, within SAM.
+        held_out: The batches that are not logged, and move no running statistics.
+        replay_weight: The weight of the batch "replay", if it may be joined to the main one, or 0.
         all_reduce: Adds over the shards, where each runs the step under the name `BATCH_AXIS`.
         per_shard: Whether the optimizer is given each shard's own gradients, and averages them
             itself. They are weighted so that their plain mean is the whole batch's gradient.
@@ -46,6 +51,7 @@ class TrainStep:
     held_out: tuple[str, ...] = ()
     all_reduce: Callable[[Any], Any] | None = None
     per_shard: bool = False
+    replay_weight: float = 0.0
 
     def __call__(
         self,
@@ -57,25 +63,43 @@ class TrainStep:
         if self.per_shard and not self.all_reduce:
             return self._on_each_shard(state, constants, batches, rate_factor)
         frozen = trees.merge(constants.frozen, state.statistics or {})
+        is_joined = self._can_join(trees.merge(frozen, state.params), batches)
+        if is_joined:  # With no `replay_grad_fn`, the transform passes the joint gradient on.
+            others = {name: batch for name, batch in batches.items() if name != "replay"}
+            batches = others | {"main": (batches["main"], batches["replay"])}
 
         def means(name: str, params: Params) -> tuple[Sums, Params]:
-            loss = functools.partial(self.objective, name, constants.extras)
+            loss: Callable[[Params, Any], Any]
+            if is_joined and name == "main":
+                loss = functools.partial(self.objective.joined, self.replay_weight)
+            else:
+                ratio = self._tokens_per_example(batches[name])
+                loss = functools.partial(
+                    self.objective, name, constants.extras, tokens_per_example=ratio
+                )
             return self._means(lambda p, b: loss(trees.merge(frozen, p), b), params, batches[name])
 
+        # Each batch's loss and gradient at the unperturbed parameters.
         here = {name: means(name, state.params) for name in batches if name not in self.held_out}
-
         unused = set(batches) - {"main"}
 
         def grad_fn(name: str, params: Params) -> Params:
             unused.discard(name)
-            return (here[name] if params is state.params and name in here else means(name, params))[
-                1
-            ]
+            _, grads = (
+                here[name] if params is state.params and name in here else means(name, params)
+            )
+            return grads
 
         offered = {f"{name}_grad_fn": functools.partial(grad_fn, name) for name in batches}
-        offered["grad_fn"], (main, grads) = offered.pop("main_grad_fn"), here["main"]
+        offered["grad_fn"] = offered.pop("main_grad_fn")
+        main, grads = here["main"]
         updates, optimizer_state = self.optimizer.update(
-            grads, state.optimizer, state.params, value=main.total, **offered
+            grads,
+            state.optimizer,
+            state.params,
+            value=main.total,
+            all_params=state.params,
+            **offered,
         )
         for name in unused:
             raise UserError(
@@ -83,13 +107,41 @@ class TrainStep:
                 "Add one. lljax.transforms.replay_mixing() and agem() use the batch named 'replay'."
             )
         params = optax.apply_updates(state.params, optax.tree.scale(rate_factor, updates))
-        losses = {"loss": main.total} | {
-            "/".join(["loss", *[name] * (name != "main"), term]): value
-            for name, (sums, _) in here.items()
-            for term, value in sums.terms.items()
-        }
-        moved = _moved(state.statistics, [sums for sums, _ in here.values()])
-        return TrainState(params, optimizer_state, moved), losses
+        sums = {name: each for name, (each, _) in here.items()}
+        moved = _moved(state.statistics, [*sums.values()])
+        return TrainState(params, optimizer_state, moved), self._logged(sums, is_joined)
+
+    def _can_join(self, params: Params, batches: Mapping[str, Any]) -> bool:
+        """Returns whether the main and the replayed batch can go through the model together."""
+        if not self.replay_weight or "replay" not in batches:
+            return False
+        pair = jax.tree.map(lambda x: x[0, 0], (batches["main"], batches["replay"]))
+        joined = functools.partial(self.objective.joined, self.replay_weight)
+        return jax.eval_shape(joined, params, pair) is not None
+
+    def _tokens_per_example(self, parts: Any) -> Any:
+        """Returns the mean over the whole batch, if the problem's loss is a mean over tokens."""
+        weights = jax.vmap(jax.vmap(self.objective.problem.token_weights))(parts)
+        if weights is None:
+            return 1
+        counts = weights.sum(), jnp.float32(weights.any(-1).sum())
+        tokens, examples = self.all_reduce(counts) if self.all_reduce else counts
+        return tokens / jnp.maximum(examples, 1)
+
+    def _logged(self, sums: Mapping[str, Sums], is_joined: bool) -> dict[str, jax.Array]:
+        """Returns the main batch's loss, and each batch's terms as `loss/BATCH/TERM`."""
+        terms = {name: dict(each.terms) for name, each in sums.items()}
+        if is_joined:
+            replayed = [key for key in terms["main"] if key.startswith(REPLAYED)]
+            terms["replay"] = {
+                key.removeprefix(REPLAYED): terms["main"].pop(key) / self.replay_weight
+                for key in replayed
+            }
+        logged = {"loss": functools.reduce(jnp.add, terms["main"].values())}
+        for name, own in terms.items():
+            prefix = "loss/" if name == "main" else f"loss/{name}/"
+            logged |= {prefix + term: value for term, value in own.items()}
+        return logged
 
     def _on_each_shard(
         self, state: TrainState, constants: Constants, batches: Any, rate_factor: jax.Array
@@ -105,9 +157,9 @@ class TrainStep:
         return after._replace(statistics=_first(after.statistics)), losses
 
     def _means(
-        self, loss: Callable[[Params, Any], Sums], params: Params, parts: Any
+        self, loss: Callable[[Params, Any], Any], params: Params, parts: Any
     ) -> tuple[Sums, Params]:
-        """The whole batch's mean of each term, and the gradient of their total."""
+        """Returns the whole batch's mean of each term, and the gradient of their total."""
 
         def summed(params: Params, shards: Any) -> tuple[jax.Array, Sums]:
             if _count(shards) == 1 and self.all_reduce:  # pmap has named the axis.

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from lljax.errors import require
 from lljax.models import trees
 from lljax.models.trees import Params
-from lljax.run_folder import format_1
+from lljax.run_folder import migrations
 from lljax.training import assembly, devices, flops
 from lljax.training.batches import side_by_side
 from lljax.training.fit import Fit
@@ -25,7 +26,7 @@ _compiled: OrderedDict[Hashable, tuple[Callable[..., Any], float | None]] = Orde
 
 
 class Call(NamedTuple):
-    """Consecutive steps, ready to run. Their arrays are padded to `Fit.steps_per_call` entries."""
+    """Consecutive steps, ready to run. Their arrays are padded to `steps_per_call` entries."""
 
     steps: range
     batches: dict[str, Any]
@@ -44,7 +45,9 @@ class Stepper:
     least_seconds: float | None = None
 
     def __init__(self, fit: Fit, partitioner: Partitioner):
-        self._fit, self._partitioner, self._sources = fit, partitioner, assembly.sources_of(fit)
+        self._fit, self._partitioner = fit, partitioner
+        self._sources = assembly.open_batches(fit)
+        self._intervals = _intervals(fit)
         self.batch_size = self._sources["main"].batch_size
         partitioner.check_batch_size(self.batch_size, fit.microbatches)
         self._splits = fit.microbatches * partitioner.shards
@@ -59,6 +62,7 @@ class Stepper:
         self.callbacks = {name: each.init() for name, each in fit.callbacks.items() if each.init}
         if fit.carry:
             self._go_on_from(fit.carry.load().get("optimizer", {}))
+        self._show_states()
         layout = type(partitioner), partitioner.mesh, partitioner.quick_compile
         self._key = assembly.step_key(fit), layout, self._step.per_shard
 
@@ -69,7 +73,7 @@ class Stepper:
 
     @property
     def states(self) -> dict[str, Any]:
-        """That of the optimizer, and of each transform and callback, by name."""
+        """The state of the optimizer, and that of each transform and callback, by name."""
         whole: Any = self.state.optimizer
         return {"optimizer": whole.optimizer} | whole.objective | self.callbacks
 
@@ -77,13 +81,26 @@ class Stepper:
     def names(self) -> list[str]:
         return [*self._fit.transforms, *self._fit.callbacks]
 
-    def call_back(self, step: int) -> None:
-        """Runs the callbacks that are due, and shows each its state."""
+    def due_callbacks(self, step: int) -> dict[str, Any]:
+        """Returns the callbacks that work after `step`, each with the step or interval it gets."""
+        due: dict[str, Any] = {}
         for name, callback in self._fit.callbacks.items():
-            if step in callback.steps:
-                self._set({name: callback.update(step, self.params, self.states.get(name))})
-            if callback.watch:
-                callback.watch(self.states.get(name))
+            if callback.steps is None and step in self._intervals:
+                due[name] = self._intervals[step]
+            elif callback.steps is not None and step in callback.steps:
+                due[name] = step
+        return due
+
+    def call_back(self, step: int) -> None:
+        """Runs the callbacks that are due, and shows the batches their states."""
+        for name, moment in self.due_callbacks(step).items():
+            update = self._fit.callbacks[name].update
+            self._set({name: update(moment, self.params, self.states.get(name))})
+        self._show_states()
+
+    def _show_states(self) -> None:
+        for batches in self._sources.values():
+            batches.follow(self.callbacks)
 
     def penalties(self) -> dict[str, float]:
         return {
@@ -92,8 +109,8 @@ class Stepper:
         }
 
     def prepare(self, steps: range) -> Call:
-        """As many of the first `steps` as can run together: those whose batches have one shape."""
-        most, own = self._fit.steps_per_call, self._own
+        """Returns a call for as many of the first `steps` as have batches of one shape."""
+        most, own = self._fit.execution.steps_per_call, self._own
         batches = side_by_side(self._sources, steps[:most], self._splits, own.ravel().tolist())
         steps = steps[: len(jax.tree.leaves(batches)[0])]
 
@@ -138,10 +155,18 @@ class Stepper:
     def _go_on_from(self, stored: dict[str, np.ndarray]) -> None:
         carried = {"optimizer", *self._fit.callbacks}.intersection(self._fit.keep)
         fresh = {name: state for name, state in self.states.items() if name in carried}
-        if any(path[0].isdigit() for path in stored):
-            places = format_1.matched(trees.by_path(fresh), stored, self.names)
-            stored = {path: stored[place] for path, place in places.items()}
+        stored = migrations.carried_states(trees.by_path(fresh), stored, self.names)
         self._set(trees.refill(fresh, stored))
+
+
+def _intervals(fit: Fit) -> dict[int, range]:
+    waiting = [name for name, callback in fit.callbacks.items() if callback.steps is None]
+    require(
+        not waiting or getattr(fit.main, "interval", None),
+        f"{', '.join(waiting)} works after each interval of a stream, and this fit is not one pass "
+        "over a stream. Leave out that method, or the one that trains in epochs.",
+    )
+    return fit.main.intervals if waiting else {}
 
 
 def _own(state: Any, params: Params) -> Any:

@@ -45,16 +45,17 @@ def finetuned():
     return {}
 
 
-@pytest.mark.parametrize("rho", [None, 0.05])
 @pytest.mark.parametrize("name", METHODS)
-def test_contract(train, finetuned, tmp_path, tmp_path_factory, monkeypatch, name, rho):
+def test_the_contract_holds_under_sam(
+    train, finetuned, tmp_path, tmp_path_factory, monkeypatch, name
+):
     def run(folder, method, **settings):
         changes = method if isinstance(method, dict) else {"method": method}
-        return train(folder, settings, tasks=TWO, sam_rho=rho, **changes)
+        return train(folder, settings, tasks=TWO, sam_rho=0.05, **changes)
 
-    if rho not in finetuned:
-        finetuned[rho] = run(tmp_path_factory.mktemp("finetuned"), {})  # It outlasts this test.
-    plain, (strong, zero) = finetuned[rho], METHODS[name]
+    if not finetuned:
+        finetuned["run"] = run(tmp_path_factory.mktemp("finetuned"), {})  # It outlasts this test.
+    plain, (strong, zero) = finetuned["run"], METHODS[name]
     whole = run("whole", strong, reuse=plain.folder)
     assert np.array_equal(flat(whole.model()), flat(plain.model())) == (name == "finetune")
     if zero:

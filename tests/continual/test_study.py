@@ -111,7 +111,7 @@ def test_pairs_are_cut_longest_first_and_padding_changes_nothing(study, tmp_path
     (stage,) = replace(study, tasks=tasks, model="random:tiny", max_length=64).stages(Run(tmp_path))
     whole = stage.rows()
     assert (whole["inputs"] == stage.problem.body.separator).sum(1).tolist() == [2, 2]
-    tight, params = stage.ready(whole) | {"seeds": np.uint32([1, 2])}, stage.load(None)
+    tight, params = stage.problem.collate(whole) | {"seeds": np.uint32([1, 2])}, stage.load(None)
     assert tight["inputs"].shape == (2, 32)
     losses = [stage.problem.loss(params, rows).total for rows in (tight, tight | whole)]
     np.testing.assert_allclose(*losses, rtol=1e-5)
@@ -211,7 +211,7 @@ def test_the_size_of_metainits_noise(study, tmp_path, monkeypatch, model, full_s
     with Run(tmp_path) as run:
         stage = study.stages(run)[0]
         continual.MetaInit(full_size=full_size).make(stage)
-    own = stage.runtime.backbone.input_shape
+    own = stage.problem.format.backbone.input_shape
     assert own[0] < 40 and drawn[0].shape[1:] == ((40, 40, 3) if is_enlarged else own)
     assert drawn[0].std() == pytest.approx(1, abs=0.1)
 
@@ -250,7 +250,7 @@ class OneHead(continual.Finetune):
         ({"initialization": continual.SupervisedInit(GeneratedTasks())}, "must give one task"),
         ({"scenario": "classes"}, "Choose from task, domain, class"),
         ({"tasks": GeneratedTasks("text")}, "The tasks have text, and mlp reads images"),
-        ({"method": continual.MultiTask(), "ewc": Ewc(1.0)}, "trains anew"),
+        ({"method": continual.MultiTask(), "ewc": Ewc(1.0)}, "trains from the start"),
         ({"learning_rate": 1e30}, "not finite.*Lower LEARNING_RATE"),
     ],
 )

@@ -23,7 +23,8 @@ from lljax.dsi.seqio_tasks import T5Vocabulary, register
 from lljax.errors import UserError
 from lljax.models import load_t5
 from lljax.retrieval.docids.schemes import assign_docids
-from lljax.retrieval.indexing import Examples, Indexing
+from lljax.retrieval.indexing import Indexing
+from lljax.retrieval.inputs.mixtures import DocidMixture
 from lljax.retrieval.inputs.sources import real_queries
 from lljax.retrieval.inputs.text import pad
 from lljax.retrieval.queries.generator import QueryWriter
@@ -89,11 +90,11 @@ def test_examples_are_those_of_our_own_indexer(tmp_path, t5):
 def test_we_train_on_what_the_seqio_tasks_hold_at_their_mixtures_rates(tmp_path, recipe):
     indexing = Indexing(Run(tmp_path), load_t5("random:tiny"), recipe, CORPORA, 0, 16, 16)
     queries = [*map(real_queries, CORPORA)]
-    mixture = Examples(indexing, CORPORA[2:], 0.6, 0, CORPORA[:2], queries).mixture
+    mixture = DocidMixture(indexing, CORPORA[2:], 0.6, 0, CORPORA[:2], queries).mixture
     rates = tasks.rates(mixture, indexing.rows)
     assert rates == indexing.rates(mixture) and len(rates) == 6
-    for (source, _), (table, _) in [*zip(rates, indexing.tables(mixture), strict=True)][::3]:
-        lengths = {"inputs": 32, "targets": 1}
+    for source, _ in rates[::3]:
+        table, lengths = indexing.table(source), {"inputs": 32, "targets": 1}
         dataset = tasks.training_task(source, indexing.rows).get_dataset(lengths, shuffle=False)
         rows = list(dataset.as_numpy_iterator())
         np.testing.assert_array_equal(pad([row["inputs"] for row in rows], 32), table[:, :-1])

@@ -78,7 +78,7 @@ def weights(folder, stage="D1"):
 
 def test_it_learns_and_then_forgets(first):
     results = json.loads((first / "results.json").read_text())
-    assert (results["format_version"], results["stages"]) == (2, ["D0", "D1"])
+    assert (results["format_version"], results["stages"]) == (3, ["D0", "D1"])
     assert [*results["metrics"]] == ["indexing_accuracy", "hits@1", "hits@10", "mrr@10"]
     (before,), (after, new) = results["metrics"]["indexing_accuracy"]["matrix"]
     assert (before, new) == (100, 100)
@@ -161,11 +161,11 @@ def test_the_mixture_has_ratio_r_and_old_and_new_by_halves(tmp_path):
     source = GeneratedCorpora(first_size=24, update_size=8, updates=2)
     stage = replace(STUDY, corpora=source).check(Run(tmp_path))[-1]
     method = dsi.ContinualIndexing("Un", dsi.EpisodicMemory("Un"))
-    fit, corpora = stage.plain_fit(), stage.corpora
+    fit, corpora = stage.plain_fit(), [each.data.corpus for each in stage.so_far]
     for part in method.parts():
         fit = part.configure(stage, fit, None)
-    inputs, docids = fit.batches["main"](480).examples(0)
-    texts = stage.indexing.t5.tokenizer.decode(inputs)
+    inputs, docids = fit.main.batches(480).examples(0)
+    texts = stage.data.indexing.t5.tokenizer.decode(inputs)
     stages = np.searchsorted([24, 32], docids, side="right")
     assert Counter(zip((text[0] for text in texts), stages, strict=True)) == {
         ("d", 0): 120, ("d", 1): 40, ("d", 2): 160, ("q", 0): 60, ("q", 1): 20, ("q", 2): 80,
@@ -279,7 +279,7 @@ def test_the_folder_holds_no_text_unless_it_is_asked_to(tmp_path, monkeypatch):
 @dataclass(frozen=True)
 class LastTwo(Method):
     name = "cl(Dn-1 + Dn)"
-    studies = ("dsi",)
+    needs = ("docids",)
 
     def configure(self, stage, fit, state):
         return stage.add_documents(fit, stage.earlier[-1:]) if stage.index else fit
@@ -306,7 +306,7 @@ def lwf():
 def test_lwf_keeps_the_old_docids_odds(lwf, run_with, tmp_path, first):
     run_with(method=lwf(strength=10.0))
     stage = STUDY.check(Run(first))[1]
-    batch = jax.tree.map(lambda x: x[0], stage.plain_fit().batches["main"]().batch(0, 1, [0]))
+    batch = jax.tree.map(lambda x: x[0], stage.plain_fit().main.batches(16).batch(0, 1, [0]))
     logits = jax.jit(stage.problem.logits, static_argnums=2)
 
     def odds(folder, name):

@@ -13,7 +13,7 @@ import pytest
 from lljax import cli, experts, report
 from lljax.data.questions import GeneratedDomains, Question
 from lljax.errors import UserError
-from lljax.experts.samples import SampleFormat, without_copies
+from lljax.methods.experts.samples import SampleFormat, without_copies
 from lljax.models import Lora, PromptTuning, load_t5
 from lljax.streams import StreamStudy, Windows
 from lljax.training import Artifact, Run, artifacts
@@ -72,7 +72,7 @@ def test_routing_learnt_from_generated_text_keeps_the_old_expert(g2d):
 def test_the_run_folder_holds_no_real_text(g2d, tmp_path):
     """Not as text, and not as the tokens of either model."""
     stages, t5 = STUDY.stages(Run(tmp_path)), load_t5("random:tiny").tokenizer
-    real = [q.context for d in stages[0].benchmark.tasks for q in (*d.train, *d.dev, *d.test)]
+    real = [q.context for d in stages[0].data.benchmark.tasks for q in (*d.train, *d.dev, *d.test)]
     tokenizer = stages[0].runtime.format.tokenizer
     tokens = tokenizer(real, add_special_tokens=False)["input_ids"] + t5.encode(real)
     forms = [text.encode() for text in real]

@@ -196,6 +196,7 @@ FILES = {
         "runs/own_stream": TRAIN + "own_stream.gin",
     },
     "results.md": {
+        "examples": copy,
         "MY_TASKS/mnist": image_task,
         "MY_TASKS/ag_news": text_task,
     },

@@ -48,7 +48,7 @@ def filled_in(reader, step):
 
 
 @pytest.mark.parametrize("page", [name for name in STEPS if STEPS[name]])
-def test_the_page_runs(page, reader, monkeypatch):
+def test_the_page_runs(page, reader, monkeypatch, without_drawing):
     for name, value in given.VARIABLES.get(page, {}).items():
         monkeypatch.setenv(name, value)
     for path, maker in given.FILES.get(page, {}).items():

@@ -1,9 +1,12 @@
 """Every packaged method at a tiny size, and the studies on which the contract runs them."""
 
+import importlib
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import optax
 from flax import traverse_util
 
 from lljax import Run, chain, continual, dsi, experts, methods, pretraining, streams
@@ -11,13 +14,14 @@ from lljax.data import GeneratedCorpora
 from lljax.data.questions import GeneratedDomains
 from lljax.data.tasks import GeneratedTasks
 from lljax.data.texts import GeneratedText
-from lljax.memory import WriteRate
+from lljax.memory import Reservoir, WriteRate
 from lljax.models import Lora
 from lljax.training import Budget
 
 MODELS = Path(__file__).parents[1] / "stored" / "format_2" / "models"
 BERT, T5 = str(MODELS / "bert"), str(MODELS / "t5")
 RECORDED = Path(__file__).with_name("recorded.json")
+sys.path.append(str(Path(__file__).parents[2] / "examples"))
 
 # Each task of a stream has 36 rows, so batches and intervals run across the boundary.
 _STREAM = {"batch_size": 8, "interval": 16, "replay_size": 8, "max_length": 16}
@@ -57,6 +61,9 @@ STUDIES = {
         max_length=16,
         allow_unused=True,
     ),
+    "next_tokens": importlib.import_module("own_study").Skills(
+        methods.Finetune(), 20, optax.sgd(0.1)
+    ),
 }
 
 _MEMORY = WriteRate(0.5)
@@ -92,6 +99,11 @@ METHODS = {
     "ewc": (methods.Ewc(1.0, 8), methods.Ewc(0.0, 8)),
     "online_ewc": (methods.Ewc(1.0, 8, "model", 0.5), methods.Ewc(0.0, 8, "model", 0.5)),
     "er": (methods.ExperienceReplay(_MEMORY), methods.ExperienceReplay(_MEMORY, 0.0)),
+    "online_er": (
+        methods.ExperienceReplay(Reservoir(10), online=True),
+        methods.ExperienceReplay(Reservoir(10), 0.0, online=True),
+    ),
+    "lora": (methods.Adapters(Lora(2, "kernel$")), None),
     "agem": (methods.AGem(_MEMORY), methods.AGem(WriteRate(0.0))),
     "der_pp": (methods.DarkReplay(_MEMORY), methods.DarkReplay(_MEMORY, 0.0, 0.0)),
     "stable_sgd": (methods.StableSgd(), methods.StableSgd(decay=1.0, dropout=None)),

@@ -11,11 +11,15 @@ from lljax.models import T5Config, bind_t5, greedy_search, sample
 from lljax.models.layers.dropout import Dropout, token_seeds
 from lljax.models.t5 import layers as t5_layers
 from lljax.models.t5.pretrained import random_params
-from lljax.retrieval.queries.seq2seq import Seq2Seq, TextPairs
+from lljax.problems.seq2seq import Seq2Seq
 
 CONFIG = T5Config(12, 16, 2, 4, 24, num_encoder_layers=2, num_decoder_layers=2)
 INPUTS = np.array([[3, 4, 5, 6, 1], [7, 8, 1, 0, 0]])
-PAIRS = TextPairs(INPUTS, np.array([[9, 10, 1], [11, 1, 0]]), np.uint32([5, 6]))
+PAIRS = {
+    "inputs": INPUTS,
+    "targets": np.array([[9, 10, 1], [11, 1, 0]]),
+    "seeds": np.uint32([5, 6]),
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +33,8 @@ def run(params, function):
 
 @pytest.mark.parametrize("dropout", [False, True])
 def test_the_first_position_alone_is_exact(params, dropout):
-    seeds = token_seeds(PAIRS.seeds[:, None], jnp.arange(5)) if dropout else None
-    first = PAIRS.seeds[:, None] if dropout else None
+    seeds = token_seeds(PAIRS["seeds"][:, None], jnp.arange(5)) if dropout else None
+    first = PAIRS["seeds"][:, None] if dropout else None
 
     def both(t5):
         encoded = t5.encode(INPUTS, seeds)

@@ -54,6 +54,16 @@ def test_tiny_models_match_pytorch_on_fewer_and_more_patches(tiny, side):
     assert error(tiny, f"{tiny.name}/{side}", side) < 1e-5
 
 
+def test_a_prompt_that_copies_the_class_token_gets_its_state_and_is_seen_by_it(tiny):
+    backbone = load_backbone(str(tiny), image_size=12)
+    params, inputs = backbone.params(), backbone.encode(images(12))
+    prompts = np.tile(params["class_token"] + params["positions"][:, :1], (2, 3, 1))
+    states = backbone.body.states(params, inputs, prompts=prompts)
+    assert states.shape == (2, 4, backbone.body.width)
+    np.testing.assert_allclose(states, np.repeat(states[:, :1], 4, 1), atol=1e-5)
+    assert np.abs(states[:, 0] - backbone.features(params, inputs)).max() > 1e-3
+
+
 def test_bfloat16_is_close_and_not_float32(tiny):
     assert 1e-4 < error(tiny, f"{tiny.name}/12", 12, dtype="bfloat16") < 0.1
 

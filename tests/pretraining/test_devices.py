@@ -22,7 +22,7 @@ def test_layouts_agree(start_python, tmp_path):
     [
         (["crammed_bert.gin"], ["Pre-training"]),
         (["pruning_imagenet.gin"], ["Search", "Training"]),
-        (["continued_pretraining.gin", "methods/dapt.gin"], ["Pre-training", "Training"]),
+        (["continued_pretraining.gin", "methods/dapt.gin"], ["Training/pretrain", "Training"]),
     ],
 )
 def test_every_program_lowers_without_data(files, fits, tmp_path, monkeypatch):

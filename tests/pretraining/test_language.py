@@ -132,7 +132,7 @@ def test_another_token_head_is_another_run(train, monkeypatch):
     def doubled(*arguments):
         return {name: 2 * array for name, array in load_token_head(*arguments).items()}
 
-    monkeypatch.setattr("lljax.pretraining.text_stage.load_token_head", doubled)
+    monkeypatch.setattr("lljax.problems.text_data.load_token_head", doubled)
     with pytest.raises(UserError, match="token_head: was"):
         train(study)
 
@@ -176,7 +176,7 @@ def test_dapt_and_tartan_chain_in_either_order(train, load):
 
 
 def test_a_method_of_another_study_is_refused():
-    with pytest.raises(UserError, match=r"er is a method for .* not for continued pre-training"):
+    with pytest.raises(UserError, match=r"er needs a sequence of stages"):
         replace(CONTINUED, method=ExperienceReplay())
 
 

@@ -11,11 +11,11 @@ from scipy.stats import norm
 from lljax import config, pretraining, report
 from lljax.data.tasks import Benchmark, GeneratedTasks, OwnTasks, Task
 from lljax.errors import UserError
-from lljax.models.vision.augmentation import augmented, cropped, shifted
-from lljax.pretraining.held_out import chances_wrong, standings
-from lljax.pretraining.pruners import highest, margins
-from lljax.pretraining.pruning_trainer import Trainer
-from lljax.pretraining.reweighting import weigh
+from lljax.methods.pruning.dynams import margins
+from lljax.methods.pruning.held_out import chances_wrong, standings
+from lljax.methods.pruning.trainer import Trainer, highest
+from lljax.methods.reweighting import weigh
+from lljax.models import Augmentation
 from lljax.training import Artifact, Run
 from lljax.training.stepper import Stepper
 
@@ -200,7 +200,7 @@ def test_the_meta_batch_moves_no_running_statistics(tmp_path):
     trainer = study._prepare(Run(tmp_path))
     moved = []
     for fit in (SAMA.search(trainer, 1), trainer.plain_fit(1, trainer.batches("search"))):
-        stepper = Stepper(fit, trainer.run.partitioner)
+        stepper = Stepper(fit, trainer.stage.run.partitioner)
         stepper.advance(stepper.prepare(range(1)))
         moved.append(np.concatenate(jax.tree.leaves(stepper.state.statistics)))
     np.testing.assert_allclose(*moved, atol=1e-6)
@@ -218,14 +218,14 @@ def test_a_resnet_is_reweighted_on_moved_images(train, load):
 
 def test_moved_images_are_every_shift_and_its_mirror():
     image = np.arange(1, 10).reshape(3, 3, 1)
-    found = shifted(np.stack([image] * 18), np.arange(18, dtype="u4"), 1)
+    found = Augmentation(1)(np.stack([image] * 18), np.arange(18, dtype="u4"))
     assert {int(each[1, 1, 0]) for each in found} == {*range(1, 10)}
     np.testing.assert_array_equal(found[1::2], found[::2, :, ::-1])
 
 
 def test_a_crop_is_a_box_within_the_image_of_at_least_the_area():
     ramps = np.stack(np.meshgrid(*[np.arange(0, 256, 4, "u1")] * 2), -1)  # A pixel has its place.
-    found = np.int32(cropped(np.stack([ramps] * 200), np.arange(200, dtype="u4"), 0.25))
+    found = np.int32(Augmentation(0, 0.25)(np.stack([ramps] * 200), np.arange(200, dtype="u4")))
     widths, heights = ((found[:, -1, -1] - found[:, 0, 0]) / 252).T
     assert ((widths < 0) == np.arange(200) % 2).all()
     areas = abs(widths) * heights
@@ -233,10 +233,10 @@ def test_a_crop_is_a_box_within_the_image_of_at_least_the_area():
     assert (np.diff(found[:, :, 0, 1]) >= 0).all() and found[:, 0, 0, 1].max() > 100
 
 
-@pytest.mark.parametrize(("shift", "area"), [(1, None), (None, 0.5), (1, 0.5)])
+@pytest.mark.parametrize(("shift", "area"), [(1, None), (0, 0.5), (1, 0.5)])
 def test_half_of_the_images_are_mirrored(shift, area):
     ramp = np.tile(np.arange(0, 256, 8, "u1")[:, None], (32, 1, 1))
-    found = augmented(np.stack([ramp] * 64), np.arange(64, dtype="u4"), shift, area)
+    found = Augmentation(shift, area)(np.stack([ramp] * 64), np.arange(64, dtype="u4"))
     assert (found[:, 16, 8] > found[:, 16, 24]).sum() == 32
 
 

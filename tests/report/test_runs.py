@@ -13,7 +13,7 @@ from lljax.report.runs import load_curves, load_run
         (b"[]", "expected an object"),
         (b"{}", "no 'format_version'"),
         (b'{"method": "\xff"}', "can't decode"),
-        (b'{"format_version": 3}', "format_version 3.*Upgrade lljax"),
+        (b'{"format_version": 4}', "format_version 4.*Upgrade lljax"),
     ],
 )
 def test_a_bad_file_is_named(make_run, file, content, message):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -46,7 +47,8 @@ def test_loss_and_ranking_cover_the_live_docids_only(stored):
     np.testing.assert_allclose((sums.total, sums.count), (expected, 6), rtol=1e-5)
     quiet = jax.jit(AtomicIndexer(CONFIG).logits, static_argnums=2)(params, PACKED, False)
     np.testing.assert_allclose(quiet[:, :7], logits, atol=1e-4)
-    assert indexer.old_outputs(4, 7).tolist() == [n < 4 for n in range(quiet.shape[1])]
+    later = replace(indexer, corpus=SimpleNamespace(first_docid=4, docids=range(4, 7)))
+    assert later.old_outputs.tolist() == [n < 4 for n in range(quiet.shape[1])]
     ranked = jax.jit(indexer.rank)(params, INPUTS)
     np.testing.assert_array_equal(ranked[:, :7], np.argsort(-logits))
     assert (ranked[:, 7:] == -1).all()

@@ -9,11 +9,12 @@ import pytest
 from lljax.data import SPLITS, Corpus, Document
 from lljax.dsi import FastRecipe, QueryDecoding, QueryGenerator
 from lljax.models import load_t5
+from lljax.problems.seq2seq import Seq2Seq, fitted_lengths
 from lljax.retrieval.indexing import Indexing
-from lljax.retrieval.inputs.text import InputFormat, fitted_lengths, pad
+from lljax.retrieval.inputs.text import InputFormat, pad
 from lljax.retrieval.queries.generator import QueryWriter
+from lljax.retrieval.queries.pairs import PairBatches
 from lljax.retrieval.queries.round_trip import round_trip
-from lljax.retrieval.queries.seq2seq import PairBatches, Seq2Seq
 from lljax.training import Run
 
 TEXTS = ["ba do " * 200, "ki lu", "mo " * 50, "zu pe ra"]
@@ -47,9 +48,7 @@ def test_a_row_gets_the_least_of_a_few_lengths_that_holds_it():
 def test_shorter_padding_changes_no_query(tmp_path, t5, monkeypatch):
     assert {*fitted_lengths(SAMPLING.input_format(t5.tokenizer)(TEXTS))} == {128, 256}
     fitted = written(tmp_path / "fitted", t5, SAMPLING)
-    monkeypatch.setattr(
-        "lljax.retrieval.queries.generator.fitted_lengths", lambda x: np.full(len(x), 256)
-    )
+    monkeypatch.setattr("lljax.problems.seq2seq.fitted_lengths", lambda x: np.full(len(x), 256))
     assert fitted == written(tmp_path / "padded", t5, SAMPLING)
 
 
@@ -57,9 +56,9 @@ def test_all_hosts_cut_a_batch_alike_and_its_loss_stays(t5):
     forms = InputFormat(t5.tokenizer, 512), InputFormat(t5.tokenizer, 6)
     texts = ["ba", "do " * 150]
     batches = PairBatches([("ki", 0), ("lu", 1)], texts.__getitem__, *forms, 2, 0)
-    assert {batches.batch(0, 2, [host]).inputs.shape for host in (0, 1)} == {(1, 1, 256)}
+    assert {batches.batch(0, 2, [host])["inputs"].shape for host in (0, 1)} == {(1, 1, 256)}
     cut = jax.tree.map(lambda x: x[0], batches.batch(0, 1, [0]))
-    padded = cut._replace(inputs=np.pad(cut.inputs, [(0, 0), (0, 256)]))
+    padded = cut | {"inputs": np.pad(cut["inputs"], [(0, 0), (0, 256)])}
     loss, params = jax.jit(Seq2Seq(t5.config).loss), t5.load_params()
     np.testing.assert_allclose(*(jax.tree.leaves(loss(params, x)) for x in (cut, padded)), 1e-5)
 

@@ -21,11 +21,15 @@ from lljax.retrieval.docids.schemes import append_codes, assign_docids
 from lljax.retrieval.indexers.strings import StringIndexer
 from lljax.retrieval.indexing import Indexing
 from lljax.retrieval.inputs.packing import pack
-from lljax.run_folder import format_1
+from lljax.run_folder.migrations import format_1
 from lljax.training import Artifact, Budget, Run
 
 NAMES = ["1", "12", "120", "7", "71", "305", "3 1"]
 SEMANTIC = SemanticDocids("random:tiny", input_length=24, clusters=3, leaf_size=6)
+
+
+def example_loss(indexer):
+    return lambda params, pair: indexer.example_loss(params, {"inputs": pair[0], "labels": pair[1]})
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +49,7 @@ def model(t5):
 def test_ranking_is_by_the_loss_of_every_docid(model):
     indexer, stored, inputs = model
     params, docids = indexer.allocate(stored), np.arange(len(NAMES))
-    every_pair = jax.vmap(jax.vmap(indexer.example_loss, (None, (None, 0))), (None, (0, None)))
+    every_pair = jax.vmap(jax.vmap(example_loss(indexer), (None, (None, 0))), (None, (0, None)))
     losses = jax.jit(every_pair)(params, (inputs, docids))
     ranked = jax.jit(indexer.rank)(params, inputs)
     np.testing.assert_array_equal(ranked[:, : len(NAMES)], np.argsort(losses))
@@ -83,7 +87,7 @@ def test_logits_are_those_of_the_loss_and_padding_is_certain(model):
     chosen = np.take_along_axis(
         log_softmax(logits, -1), params["head"]["codes"][docids, :, None], -1
     )
-    losses = jax.jit(jax.vmap(indexer.example_loss, (None, 0)))(params, (inputs, docids))
+    losses = jax.jit(jax.vmap(example_loss(indexer), (None, 0)))(params, (inputs, docids))
     np.testing.assert_allclose(-chosen.sum((1, 2)), losses, rtol=1e-5)
 
 

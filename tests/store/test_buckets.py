@@ -54,7 +54,7 @@ from lljax import store
 from lljax.models import load_t5
 from lljax.models.t5 import saving
 from lljax.models.sentence.encoder import load_sentence_encoder
-from lljax.training import artifacts
+from lljax.training import Execution, artifacts
 
 t5 = load_t5("random:tiny")
 for format in ("huggingface", "t5x"):
@@ -77,7 +77,7 @@ if sys.argv[2:]:
     process.join_hosts(sys.argv[2], 2, int(sys.argv[3]))
 import numpy as np
 from lljax.store import arrays
-from lljax.training import Budget, Fit, Run
+from lljax.training import Execution, Budget, Fit, Run
 
 arrays._ONE_FILE_BYTES = 0  # Orbax writes everything, as it does for a real model.
 toy = runpy.run_path({str(Path(__file__).parents[1] / "training/conftest.py")!r})
@@ -87,7 +87,7 @@ fit = Fit(
     optimizer=toy["ADAM"],
     batches=dict(main=toy["Rows"]()),
     budget=Budget(3),
-    steps_per_call=1,
+    execution=Execution(steps_per_call=1),
 )
 with Run(sys.argv[1], checkpoint_seconds=0) as run:
     print("\\nweights", run.fit("A", "train", fit).load()["w"].tolist())

@@ -9,12 +9,15 @@ import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from lljax import Classifier, Index, Run, cli, config, train
 from lljax.data.tasks import Benchmark, GeneratedTasks
+
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 VERSIONS = sorted(folder.name for folder in HERE.glob("format_*"))
@@ -58,7 +61,9 @@ def stored(request, tmp_path, monkeypatch):
 
 
 def resume(name, *bindings):
-    train.main([f"--gin_file={name}/config.gin", *(f"--gin.{each}" for each in bindings)])
+    # Rendering takes longer than these runs. test_a_run_is_reported renders each kind of them.
+    with mock.patch("lljax.report.charts.Chart.svg", lambda _: "<svg></svg>"):
+        train.main([f"--gin_file={name}/config.gin", *(f"--gin.{each}" for each in bindings)])
 
 
 def files(folder):

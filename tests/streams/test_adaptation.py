@@ -10,16 +10,15 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from sklearn.neighbors import NearestNeighbors
 
-from lljax.problems.neighbours import Memory
-from lljax.problems.runtime import ready
+from lljax.memory.episodic import Memory
+from lljax.memory.rows import take
 from lljax.streams import LocalAdaptation, MetaLoss
 from lljax.training import Sums
-from lljax.training.rows import take
 
 
 def rows_of(stage, *shape, start=0):
     rows = take(stage.rows(), start + np.arange(np.prod(shape)).reshape(shape))
-    return ready(rows | {"weights": np.ones(shape, "f4")}, stage.runtime.class_mask)
+    return stage.plain_fit().main.collate(rows | {"weights": np.ones(shape, "f4")}, seen=36)
 
 
 @pytest.mark.parametrize("at_once", [None, 2])

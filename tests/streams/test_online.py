@@ -14,11 +14,12 @@ from lljax.data.tasks import Benchmark, Examples, GeneratedTasks
 from lljax.errors import UserError
 from lljax.fingerprint import describe
 from lljax.memory import PerClass, WriteRate
+from lljax.memory.rows import join
 from lljax.methods import SingleTask
 from lljax.prediction import TrainedModel
-from lljax.streams.batches import StreamBatches, schedule
 from lljax.training import Ewc, MeshPartitioner, Run
 from lljax.training.checkpoints import Checkpoints
+from lljax.training.one_pass import StreamBatches, schedule
 
 LOCAL = streams.LocalAdaptation(steps=2, neighbours=4, learning_rate=0.01)
 COARSE = replace(LOCAL, coarse=True)
@@ -152,7 +153,7 @@ def test_multitask_on_a_share_has_that_much_of_each_task(study, tmp_path):
         continual.MultiTask(share).configure(stage, stage.plain_fit(), None) for share in (1, 1 / 3)
     )
     assert (whole.budget.steps, part.budget.steps) == (9, 3)
-    rows = part.batches["main"]()._rows
+    rows = join([data.rows() for data in part.main.datasets])
     assert np.bincount(rows["labels"] // 2).tolist() == [12, 12]
     assert len(np.unique(rows["inputs"], axis=0)) == 24
     assert describe(continual.MultiTask()) == {"kind": "MultiTask"}  # As stored runs have it.
@@ -198,8 +199,9 @@ def test_every_program_lowers_from_shapes(study):
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        (continual.DarkReplay(), "and not for streams"),
-        (continual.AGem(PerClass()), "Set MEMORY"),
+        (continual.McSgd(), "needs data that is gone through in epochs"),
+        (continual.DarkReplay(streams.Diversity()), "Set MEMORY"),
+        (streams.Mbpa(PerClass()), "Set MEMORY"),
     ],
 )
 def test_what_does_not_fit_a_stream_is_refused(train, method, message):

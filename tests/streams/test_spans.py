@@ -9,7 +9,7 @@ from lljax.data.tasks import Benchmark
 from lljax.errors import UserError
 from lljax.models import load_backbone
 from lljax.models.bert.pretrained import load_bert
-from lljax.problems.stored import runtime_of
+from lljax.problems.stored import problem_of
 from lljax.streams import StreamStudy, Windows
 
 WORDS = [f"w{n}" for n in range(40)]
@@ -19,7 +19,7 @@ CONTEXT = "  Café [SEP] " + " ".join(WORDS)
 def spans(length=24, **settings):
     every = {"with_answer": None, "without_answer": None}
     windows = Windows(**{"stride": 8, "question_length": 4} | every | settings)
-    return runtime_of(load_backbone("random:tiny", (), max_length=length), windows, None, 1).format
+    return problem_of(load_backbone("random:tiny", (), max_length=length), windows).format
 
 
 @pytest.mark.parametrize("answer", ["Café", "w0", "w17 w18", "w39"])
@@ -39,7 +39,7 @@ def test_windows_cover_the_context_even_with_a_stride_beyond_their_room():
     form = spans(stride=128)
     inputs = form.rows([Question(CONTEXT, "a?")])["inputs"]
     whole = form.tokenizer(CONTEXT, add_special_tokens=False, split_special_tokens=True)
-    assert inputs[form.problem.in_context(inputs)].tolist() == whole["input_ids"]
+    assert inputs[form.body.in_second_text(inputs)].tolist() == whole["input_ids"]
     assert (form.key_inputs(inputs) == [*inputs[0, :4], 0, 0]).all()
 
 

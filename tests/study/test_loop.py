@@ -10,9 +10,11 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from lljax import Method, Run, chain, continual, methods
-from lljax.data.tasks import GeneratedTasks
+from lljax.data.tasks import Benchmark, GeneratedTasks
 from lljax.errors import UserError
+from lljax.fingerprint import digest
 from lljax.memory import PerClass, WriteRate
+from lljax.models import Augmentation
 from lljax.prediction import TrainedModel
 from lljax.problems import Choices, Predictor
 from lljax.streams import StreamStudy
@@ -240,6 +242,7 @@ CHANGES = {
     "eval_batch_size": 64,
     "kept_examples": 2,
     "allow_unused": True,
+    "augmentation": Augmentation(1),
 }
 
 
@@ -253,3 +256,19 @@ def test_each_setting_changes_the_fingerprint_or_else_not_the_result(train):
             assert "would alter" in str(error)
         else:
             assert weights(train(name, **REPLAY | {name: value})) == weights(first), name
+
+
+class OnDevData(Method):
+    def configure(self, stage, fit, state):
+        stage.map("note", digest, ["a secret"])
+        return fit.add_replay(stage.batches(stage.data.rows("dev"), "replay"))
+
+
+def test_a_users_method_records_the_dev_data_and_none_of_its_arguments(train):
+    task = GeneratedTasks(tasks=1).load().tasks[0]
+    runs = []
+    for name, split in (("first", task.train), ("second", task.test)):
+        tasks = Benchmark("mine", [dataclasses.replace(task, dev=split)])
+        runs.append(train(name, tasks=tasks, method=OnDevData()))
+    assert len({run.phases["task1/train"].fingerprint for run in runs}) == 2
+    assert "secret" not in (runs[0].folder / "phases.json").read_text()

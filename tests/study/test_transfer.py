@@ -25,10 +25,10 @@ def test_transfer_follows_from_the_whole_matrix(tmp_path, scenario):
     stages, folder = study.stages(Run(tmp_path)), Run.open(tmp_path)
 
     def accuracy(model, stage):
-        rows = {"inputs": stage.runtime.backbone.encode(stage.task.test.inputs)}
+        rows = {"inputs": stage.data.rows("test")["inputs"]}
         logits = np.asarray(stage.problem.logits(stage.load(model), rows))
-        chosen = logits[:, stage.labels.of_task[stage.index]].argmax(1)
-        return 100 * np.mean(chosen == stage.task.test.labels)
+        chosen = logits[:, stage.data.outputs].argmax(1)
+        return 100 * np.mean(chosen == stage.data.task.test.labels)
 
     models = [folder.artifact(each.name, "train") for each in stages]
     r = np.array([[accuracy(model, each) for each in stages] for model in models])

@@ -4,7 +4,7 @@ import numpy as np
 import optax
 import pytest
 
-from lljax.training import Batches, Budget, Fit, MixtureSampler, Problem, Sums
+from lljax.training import Batches, Budget, Execution, Fit, MixtureSampler, Problem, Sums
 
 _GENERATOR = np.random.default_rng(0)
 
@@ -55,7 +55,7 @@ def make_fit():
             "optimizer": ADAM,
             "batches": {"main": batches or Rows()},
             "budget": budget if isinstance(budget, Budget) else Budget(budget),
-            "is_extensible": True,
+            "execution": Execution(is_extensible=True),
         }
         return Fit(**settings | changes)
 

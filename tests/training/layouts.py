@@ -40,7 +40,9 @@ def train(folder, partitioner, changes):
         study.run(run)
         first, last = study.check(run)
         params = last.load(Run.open(folder).artifact("D1", "train"))
-        ranked = last.indexing.evaluator.rank_queries(params, first.corpus.queries["test"])
+        ranked = last.data.indexing.evaluator.rank_queries(
+            params, first.data.corpus.queries["test"]
+        )
     return {"losses": [row["loss"] for row in read_rows(run.folder)], "ranked": ranked.tolist()}
 
 

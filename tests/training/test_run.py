@@ -18,7 +18,7 @@ import pytest
 from lljax import store
 from lljax.errors import UserError
 from lljax.store import arrays
-from lljax.training import Budget, Callback, Run, checkpoints, devices, loop
+from lljax.training import Budget, Callback, Execution, Run, checkpoints, devices, loop
 from lljax.training.logs import progress_bar, read_rows
 from lljax.training.stepper import Stepper
 
@@ -347,7 +347,7 @@ def test_scoring_is_prepared_during_the_steps(tmp_path, make_fit):
     stepped, prepared = threading.Event(), []
     fit = make_fit(
         Budget(6, eval_every=6),
-        prepare_scoring=lambda: prepared.append(stepped.wait(60)),
+        execution=Execution(prepare_scoring=lambda: prepared.append(stepped.wait(60))),
         dev_score=lambda params: float(prepared == [True]),
     ).add_callback("tell", Callback({3}, lambda *_: stepped.set() or {}, dict))
     with Run(tmp_path) as run:
@@ -361,7 +361,7 @@ def test_a_second_writer_is_turned_away(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "phases.json").write_text(json.dumps({"format_version": 3, "phases": []}))
+    (tmp_path / "phases.json").write_text(json.dumps({"format_version": 4, "phases": []}))
     with pytest.raises(UserError, match="Upgrade lljax"), Run(tmp_path):
         pass
 

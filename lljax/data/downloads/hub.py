@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from lljax.errors import TransientError, UserError, reason, require, retry
+from lljax.store.hub_faults import is_hub_fault
 
 _T = TypeVar("_T")
 
@@ -113,7 +114,7 @@ class _RangeReader(io.RawIOBase):
 def _request(what: str, action: Callable[[], _T]) -> _T:
     """Runs `action`, retries transient faults, and turns any other error into a `UserError`."""
     try:
-        return retry(what, action, _is_transient)
+        return retry(what, action, is_hub_fault)
     except (UserError, TransientError):
         raise
     except Exception as error:  # The hub's client raises many kinds, from several libraries.
@@ -121,11 +122,3 @@ def _request(what: str, action: Callable[[], _T]) -> _T:
             f"Cannot {what} ({reason(error)})\n"
             f"Check HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE, {_OWN_COPY}."
         ) from None
-
-
-def _is_transient(error: Exception) -> bool:
-    if status := getattr(getattr(error, "response", None), "status_code", None):
-        return status in (408, 429) or status >= 500
-    # Errors are matched by class name, since the hub's HTTP library changes with its version.
-    faults = {"NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"}
-    return any(kind.__name__ in faults for kind in type(error).__mro__)

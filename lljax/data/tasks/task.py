@@ -262,7 +262,7 @@ class Task:
         return Benchmark(split_title(self.name, tasks), parts, order)
 
 
-class _Stage(Protocol):
+class _TaskOrDomain(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -270,7 +270,7 @@ class _Stage(Protocol):
     def kind(self) -> str: ...
 
 
-_Task = TypeVar("_Task", bound=_Stage)
+_Task = TypeVar("_Task", bound=_TaskOrDomain)
 
 
 @dataclass(frozen=True)

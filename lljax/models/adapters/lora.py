@@ -8,6 +8,7 @@ import numpy as np
 from flax import traverse_util
 
 from lljax.errors import UserError, require, require_positive
+from lljax.models import trees
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Lora:
     """Trains W + A B in place of each chosen matrix W, which stays as it is.
 
     Attributes:
-        rank: The number of columns of A.
+        rank: The rank of each adapter, which is the number of columns of A.
         pattern: Chooses the matrices by path. The default suits every packaged transformer.
 
     Example:
@@ -38,7 +39,7 @@ class Lora:
             raise UserError(f"Lora.pattern is not a regular expression: {error}.") from None
 
     def init(self, params: dict[str, Any], seed: int = 0) -> dict[str, Any]:
-        """Adapters that change nothing yet, under the paths of their matrices."""
+        """Returns adapters that change nothing yet, under the paths of their matrices."""
         generator, adapters = np.random.default_rng(seed), {}
         for path, matrix in sorted(traverse_util.flatten_dict(params).items()):
             if matrix.ndim == 2 and re.search(self.pattern, "/".join(path)):
@@ -46,16 +47,23 @@ class Lora:
                 down = generator.uniform(-1, 1, (inputs, self.rank)) * inputs**-0.5
                 adapters[*path, "down"] = down.astype(np.float32)
                 adapters[*path, "up"] = np.zeros((self.rank, outputs), np.float32)
-        require(adapters, f"Lora.pattern, {self.pattern!r}, matches no matrix of the model.")
+        require(
+            adapters,
+            f"Lora.pattern, {self.pattern!r}, matches no matrix of the model. To adapt every "
+            "matrix, as an MLP needs, set it to 'kernel'.",
+        )
         return traverse_util.unflatten_dict(adapters)
 
 
 def with_lora(params: dict[str, Any], adapters: dict[str, Any]) -> dict[str, Any]:
-    """`params` as `adapters` change them. Within a jitted function, no copy outlasts the call.
+    """Merges adapters into their matrices. In a jitted function, no copy outlasts the call.
 
     Args:
-        params: Any nested dict.
-        adapters: What `Lora.init` gave for it, trained or not.
+        params: Any nested dict of parameters.
+        adapters: What `Lora.init` returned for those parameters, trained or not.
+
+    Returns:
+        A dict like `params`, with W + A B in place of each adapted matrix W.
 
     Example:
         >>> import numpy as np
@@ -68,3 +76,22 @@ def with_lora(params: dict[str, Any], adapters: dict[str, Any]) -> dict[str, Any
     for path in dict.fromkeys(path[:-1] for path in factors):
         flat[path] = flat[path] + factors[*path, "down"] @ factors[*path, "up"]
     return traverse_util.unflatten_dict(flat)
+
+
+def with_adapters(
+    params: dict[str, Any], adapters: dict[str, Any] | None, in_layer: str | None
+) -> dict[str, Any]:
+    """Returns a network's parameters as `bind` takes them, with its adapters at work.
+
+    Args:
+        params: The network's own parameters.
+        adapters: What `Lora.init` returned for them, or None.
+        in_layer: A pattern for the kernels whose layers apply an adapter themselves, which spares
+            the gradient of the whole kernel. The other adapters are merged.
+    """
+    if not adapters:
+        return params
+    if not in_layer:
+        return with_lora(params, adapters)
+    apart, rest = trees.split(adapters, lambda path: bool(re.match(in_layer, path)))
+    return with_lora(params, rest) | {"lora": apart}

@@ -3,7 +3,6 @@
 import atexit
 import functools
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -14,19 +13,7 @@ from etils import epath
 from lljax.errors import TransientError, UserError, reason, require, retry
 from lljax.models.checkpoints.revisions import split_revision
 from lljax.store import buckets, reading
-
-# Errors are matched by class name, since the hub's HTTP library changes with its version.
-_TRANSIENT_ERRORS = {
-    "ConnectionError",
-    "NetworkError",
-    "ProxyError",
-    "RemoteProtocolError",
-    "TimeoutError",
-    "TimeoutException",
-    "XetDownloadError",
-}
-# The hub's Xet client and its check of a download's size have no error class of their own.
-_TRANSIENT_MESSAGES = re.compile(r"Consistency check failed|CAS (service|Client) [Ee]rror")
+from lljax.store.hub_faults import is_hub_fault
 
 
 def as_path(name: epath.PathLike) -> epath.Path:
@@ -62,7 +49,7 @@ def _download(name: str, patterns: tuple[str, ...], setting: str) -> Path:
         snapshot_download, repository, revision=revision, allow_patterns=list(patterns)
     )
     try:
-        return Path(retry(f"download {name!r} from the Hugging Face hub", download, _is_transient))
+        return Path(retry(f"download {name!r} from the Hugging Face hub", download, is_hub_fault))
     except TransientError:
         raise
     except Exception as error:  # The hub's client raises many kinds, from several libraries.
@@ -82,14 +69,3 @@ def copy_here(folder: epath.Path, patterns: Sequence[str]) -> Path:
         copy.parent.mkdir(exist_ok=True)
         file.copy(copy)
     return local
-
-
-def _is_transient(error: BaseException) -> bool:
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if status := getattr(getattr(error, "response", None), "status_code", None):
-        return status in (408, 429) or status >= 500
-    if "OfflineModeIsEnabled" in kinds:  # A ConnectionError that the user asked for.
-        return False
-    if kinds & _TRANSIENT_ERRORS or _TRANSIENT_MESSAGES.search(str(error)):
-        return True
-    return error.__cause__ is not None and _is_transient(error.__cause__)

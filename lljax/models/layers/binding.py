@@ -21,7 +21,7 @@ _TINY = 1_000_000  # Parameters.
 
 
 def parameter_shapes(kind: Callable[..., nnx.Module], config: Any) -> dict[str, Any]:
-    """The nested dict of parameters, with each one's shape and type in place of a value."""
+    """Returns the nested dict of parameters, with each one's shape and type in place of a value."""
     return nnx.to_pure_dict(_abstract(kind, config)[1])
 
 
@@ -31,7 +31,7 @@ def _abstract(kind: Callable[..., nnx.Module], config: Any) -> tuple[Any, Any]:
 
 
 def fresh_params(kind: Callable[..., nnx.Module], config: Any, seed: int = 0) -> dict[str, Any]:
-    """Randomly initialised parameters, as NumPy arrays."""
+    """Returns randomly initialised parameters, as NumPy arrays."""
     size = sum(x.size for x in jax.tree.leaves(parameter_shapes(kind, config)))
     initialize = _initializer(is_quick=size < _TINY and jax.default_backend() == "cpu")
     return jax.tree.map(np.asarray, initialize(kind, config, seed))
@@ -48,10 +48,25 @@ def _initialize(kind: Callable[..., nnx.Module], config: Any, seed: int) -> dict
 
 
 def bind(kind: Callable[..., _Module], config: Any, params: dict[str, Any]) -> _Module:
-    """The module that holds `params`. Parameters that go unused may be left out."""
+    """Returns the module that holds `params`. Parameters that go unused may be left out.
+
+    Adapters under the key "lora", as `with_adapters` puts them there, are given to their layers.
+    """
+    params = dict(params)
+    adapters = params.pop("lora", {})
     graph, shapes = _abstract(kind, config)
     state = jax.tree.map(lambda x: x, shapes)  # A copy, to be filled.
     nnx.replace_by_pure_dict(state, params)
     # Training assigns to the statistics, which would write into the caller's NumPy arrays.
     statistics, rest = nnx.split_state(state, nnx.BatchStat, ...)
-    return nnx.merge(graph, jax.tree.map(jnp.asarray, statistics), rest)
+    module = nnx.merge(graph, jax.tree.map(jnp.asarray, statistics), rest)
+    _attach(module, adapters)
+    return module
+
+
+def _attach(module: nnx.Module, adapters: dict[str, Any]) -> None:
+    for name, inner in adapters.items():
+        if name == "kernel":
+            module.adapter = nnx.data(inner)
+        else:
+            _attach(getattr(module, name), inner)

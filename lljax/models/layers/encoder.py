@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from lljax.models.layers.dropout import Dropout
-from lljax.models.layers.projection import project
+from lljax.models.layers.linear import Linear
 
 INITIALIZER = nnx.initializers.normal(0.02)
 
@@ -37,13 +37,8 @@ class EncoderConfig:
     dtype: str = "float32"
 
 
-class _Linear(nnx.Linear):
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return project(x.astype(self.dtype), self.kernel[...]) + self.bias[...].astype(self.dtype)
-
-
 def linear(config: EncoderConfig, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
-    return _Linear(inputs, outputs, dtype=config.dtype, kernel_init=INITIALIZER, rngs=rngs)
+    return Linear(inputs, outputs, dtype=config.dtype, kernel_init=INITIALIZER, rngs=rngs)
 
 
 def norm(config: EncoderConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -51,7 +46,7 @@ def norm(config: EncoderConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 
 class EncoderLayer(nnx.Module):
-    """A subclass places the norms. With `leading`, only so many tokens' states are made."""
+    """A subclass places the norms. With `leading`, only that many first tokens get new states."""
 
     def __init__(self, config: EncoderConfig, rngs: nnx.Rngs):
         self.config = config

@@ -42,7 +42,7 @@ class VitLayer(EncoderLayer):
 
 
 class Vit(nnx.Module):
-    """Dropout is on wherever `seeds` are given: one for the class token, and one for each patch."""
+    """Dropout is on wherever `seeds` are given: one for each token."""
 
     def __init__(self, config: VitConfig, rngs: nnx.Rngs):
         def param(*shape: int) -> nnx.Param:
@@ -58,20 +58,28 @@ class Vit(nnx.Module):
         self.final_norm = norm(config, rngs)
 
     def __call__(self, images: jax.Array, seeds: jax.Array | None = None) -> jax.Array:
-        """The class token's state [batch, width], for normalised squares of whole patches."""
+        """Returns the class token's state [batch, width], for normalised square images."""
+        return self.states(images, seeds)[:, 0]
+
+    def states(
+        self, images: jax.Array, seeds: jax.Array | None = None, prompts: jax.Array | None = None
+    ) -> jax.Array:
+        """Returns the states of the class token and of the `prompts`, which have no position."""
         config, batch, patch = self.config, len(images), self.config.patch_size
         side = images.shape[1] // patch
         patches = images.reshape(batch, side, patch, side, patch, 3).swapaxes(2, 3)
         patches = patches.reshape(batch, side**2, -1).astype(config.dtype)
         x = project(patches, self.patch_kernel[...].reshape(-1, config.width))
         first = jnp.repeat(self.class_token[...] + self.positions[:, :1], batch, 0)
+        if prompts is not None:
+            first = jnp.concatenate([first, prompts], 1)
         x = jnp.concatenate([first, x + self.patch_bias[...] + self._patch_positions(side)], 1)
         dropout = Dropout(config.dropout_rate, seeds, "vit")
         x = dropout.at("input")(x)
         for index in range(config.num_layers):
-            leading = 1 if index == config.num_layers - 1 else None
+            leading = first.shape[1] if index == config.num_layers - 1 else None
             x = getattr(self, f"layers_{index}")(x, dropout.at(str(index)), leading)
-        return self.final_norm(x[:, 0])
+        return self.final_norm(x[:, : first.shape[1]])
 
     def _patch_positions(self, side: int) -> jax.Array:
         grid, positions = self.config.grid, self.positions[0, 1:]

@@ -15,8 +15,7 @@ import numpy as np
 from lljax.models import T5Config, bind_t5, trees
 from lljax.models.trees import Params
 from lljax.retrieval.indexers.base import DEPTH, Indexer
-from lljax.retrieval.inputs.packing import Packed, encode_packed
-from lljax.training import Sums
+from lljax.retrieval.inputs.packing import Packed, as_packed, encode_packed
 
 # One decoder position has nothing to attend to but itself, and writes no word.
 _UNUSED = re.compile(r"decoder/(logits_dense|relpos_bias|layers_\d+/self_attention/(query|key))/")
@@ -58,16 +57,18 @@ class AtomicIndexer(Indexer):
             head["whitening"] = shape((width, width), np.float32)
         return head
 
-    def old_outputs(self, old: int, documents: int) -> np.ndarray:
-        return np.arange(documents + -documents % self.row_block) < old
+    @property
+    def old_outputs(self) -> np.ndarray:
+        documents = self.corpus.docids.stop
+        return np.arange(documents + -documents % self.row_block) < self.corpus.first_docid
 
     def features(self, params: Params, inputs: jax.Array) -> jax.Array:
-        """The decoder's output [batch, width] for padded inputs, without dropout."""
+        """Returns the decoder's output [batch, width] for padded inputs, without dropout."""
         t5 = bind_t5(self.config, params["body"])
         return t5.decode_first(t5.encode(inputs))
 
     def scores(self, head: Params, features: jax.Array) -> jax.Array:
-        """Scores [batch, rows], with those of spare rows at minus infinity."""
+        """Returns scores [batch, rows], with those of spare rows at minus infinity."""
         rows = head["rows"]
         if self.cosine_scale is None:
             features = features * self.config.width**-0.5
@@ -80,17 +81,14 @@ class AtomicIndexer(Indexer):
         logits = jnp.einsum("bw,nw->bn", features, rows, precision="highest")
         return jnp.where(jnp.arange(len(rows)) < head["count"], logits, -jnp.inf)
 
-    def logits(self, params: Params, batch: Packed, train: bool = True) -> jax.Array:
-        """The `scores` of packed examples."""
-        return self.scores(params["head"], self._packed_features(params, batch, train))
+    def logits(self, params: Params, batch: Any, train: bool = True) -> jax.Array:
+        return self.scores(params["head"], self._packed_features(params, as_packed(batch), train))
 
-    def loss(self, params: Params, batch: Packed) -> Sums:
-        losses = cross_entropy(self.logits(params, batch), batch.docids)
-        return Sums({"docid": losses.sum()}, jnp.float32(len(losses)))
+    def losses(self, params: Params, batch: Packed) -> jax.Array:
+        return cross_entropy(self.logits(params, batch), batch.docids)
 
-    def example_loss(self, params: Params, example: tuple[jax.Array, jax.Array]) -> jax.Array:
-        """The cross-entropy of one (inputs, docid), without dropout."""
-        inputs, docid = example
+    def example_loss(self, params: Params, example: Any) -> jax.Array:
+        inputs, docid = example["inputs"], example["labels"]
         logits = self.scores(params["head"], self.features(params, inputs[None]))
         return cross_entropy(logits, docid[None])[0]
 

@@ -17,14 +17,16 @@ from lljax.models.trees import Params
 from lljax.retrieval.imprinting import Moments
 from lljax.retrieval.indexers.atomic import AtomicIndexer, cross_entropy, unit
 from lljax.retrieval.inputs.packing import Packed, encode_packed
-from lljax.training import Sums
 
 VIEWS = 3
 _GATE_GAIN = 4.0  # The length of the encoder's state, as the gate sees it.
 
 
 def token_pooling(embedding: np.ndarray, inputs: np.ndarray, shrinkage: float) -> Params:
-    """How tokens are summed: whitened, weighted by their rarity in `inputs`, and not yet gated."""
+    """Returns how tokens are summed: whitened, weighted by IDF in `inputs`, and not yet gated.
+
+    Stored indexers have the IDF under the name "rarity".
+    """
     ordered = np.sort(inputs, axis=1)
     distinct = ordered[np.diff(ordered, axis=1, prepend=-1) > 0]
     counts = np.bincount(distinct, minlength=len(embedding))
@@ -67,11 +69,11 @@ class PooledIndexer(AtomicIndexer):
     def scores(self, head: Params, features: jax.Array) -> jax.Array:
         return self._logits_by_view(head, features).mean(axis=0)
 
-    def loss(self, params: Params, batch: Packed) -> Sums:
-        """The cross-entropy of the views together and of each, so that none leans on another."""
+    def losses(self, params: Params, batch: Packed) -> jax.Array:
+        """Returns the mean cross-entropy of each view and of all, so that none leans on another."""
         logits = self._logits_by_view(params["head"], self._packed_features(params, batch, True))
         losses = [cross_entropy(each, batch.docids) for each in (*logits, logits.mean(axis=0))]
-        return Sums({"docid": jnp.stack(losses).mean(axis=0).sum()}, jnp.float32(len(batch.docids)))
+        return jnp.stack(losses).mean(axis=0)
 
     def _packed_features(self, params: Params, batch: Packed, train: bool) -> jax.Array:
         t5, seeds = bind_t5(self.config, params["body"]), batch.seeds[:, None] if train else None

@@ -6,11 +6,12 @@ in use it also has spare rows of padding, `count` to say how many are live, and 
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from lljax.models import T5Config, bind_t5
 from lljax.models.layers.dropout import token_seeds
@@ -20,8 +21,7 @@ from lljax.models.t5.teacher_forcing import target_loss
 from lljax.models.t5.trie import Trie, build_trie
 from lljax.models.trees import Params
 from lljax.retrieval.indexers.base import DEPTH, Indexer
-from lljax.retrieval.inputs.packing import Packed, encode_packed
-from lljax.training import Sums
+from lljax.retrieval.inputs.packing import Packed, as_packed, encode_packed
 
 # A docid has a node of its own for its last token and for the end, and shares most of the others.
 _NODES_PER_ROW = 3
@@ -78,27 +78,27 @@ class StringIndexer(Indexer):
         head = params["head"]
         return params | {"head": {"codes": head["codes"][: head["count"]], "state": head["state"]}}
 
-    def old_outputs(self, old: int, documents: int) -> np.ndarray:
+    @property
+    def old_outputs(self) -> np.ndarray:
         """Old and new docids are spelt with the same tokens."""
-        return np.full(self.config.vocab_size, old > 0)
+        return np.ones(self.config.vocab_size, bool)
 
-    def logits(self, params: Params, batch: Packed, train: bool = True) -> jax.Array:
-        """[examples, docid length, vocabulary] under teacher forcing. Padding is certain."""
-        t5, encoded, codes, seeds = self._forcing(params, batch, train)
+    def logits(self, params: Params, batch: Any, train: bool = True) -> jax.Array:
+        """Returns [examples, docid length, vocabulary] under teacher forcing. Padding is sure."""
+        t5, encoded, codes, seeds = self._forcing(params, as_packed(batch), train)
         shifted = jnp.pad(codes[:, :-1], [(0, 0), (1, 0)], constant_values=PAD)
         logits = t5.logits(t5.decode(encoded, shifted, seeds))
         padding = jnp.where(jnp.arange(self.config.vocab_size) == PAD, 0.0, -1e9)
         return jnp.where(codes[..., None] == PAD, padding, logits)
 
-    def loss(self, params: Params, batch: Packed) -> Sums:
-        """-log p(docid)."""
-        total = target_loss(*self._forcing(params, batch, True))
-        return Sums({"docid": total}, jnp.float32(len(batch.docids)))
+    def losses(self, params: Params, batch: Packed) -> jax.Array:
+        """Returns -log p(docid) for each example."""
+        logits, codes = self.logits(params, batch), _codes(params, batch.docids)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, codes).sum(axis=1)
 
-    def example_loss(self, params: Params, example: tuple[jax.Array, jax.Array]) -> jax.Array:
-        """-log p(docid) of one (inputs, docid), without dropout."""
-        (inputs, docid), t5 = example, bind_t5(self.config, params["body"])
-        return target_loss(t5, t5.encode(inputs[None]), _codes(params, docid[None]))
+    def example_loss(self, params: Params, example: Any) -> jax.Array:
+        t5, codes = bind_t5(self.config, params["body"]), _codes(params, example["labels"][None])
+        return target_loss(t5, t5.encode(example["inputs"][None]), codes)
 
     def draw(self, params: Params, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
         """A docid from the model's distribution within the trie, for each (inputs, seed)."""

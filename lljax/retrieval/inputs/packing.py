@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from lljax.memory.policies import NEVER
 from lljax.models.layers.dropout import token_seeds
 from lljax.models.t5.model import PAD, T5, Encoded
 from lljax.training import Batches, MixtureSampler
@@ -27,7 +28,7 @@ class Packed(NamedTuple):
 
 
 def first_fit(lengths: Sequence[int], capacity: int) -> list[tuple[int, int]]:
-    """A (row, start) for each length: in the first row that has room. Give the longest first."""
+    """Returns a (row, start) for each length, in the first row with room. Give long ones first."""
     used = np.zeros(len(lengths), int)
     places = []
     for length in lengths:
@@ -56,6 +57,18 @@ def pack(
     return Packed(planes[0], planes[1], planes[2], row, docids, seeds)
 
 
+def as_packed(batch: Any) -> Packed:
+    """Returns a batch of `inputs`, `labels` and `seeds` with a row for each example, as packed."""
+    if isinstance(batch, Packed):
+        return batch
+    tokens = batch["inputs"]
+    row = jnp.arange(len(tokens))
+    segments = jnp.where(tokens != PAD, row[:, None] + 1, 0)
+    positions = jnp.where(tokens != PAD, jnp.arange(tokens.shape[1]), 0)
+    seeds = batch.get("seeds", jnp.zeros(len(tokens), jnp.uint32))
+    return Packed(tokens, segments, positions, row, batch.get("labels"), seeds)
+
+
 def encode_packed(t5: T5, batch: Packed, train: bool = True) -> Encoded:
     """Encodes the rows. Each example gets its row, with the others there masked."""
     seeds = token_seeds(batch.seeds[jnp.maximum(batch.segments - 1, 0)], batch.positions)
@@ -75,10 +88,22 @@ class PackedBatches(Batches):
         self._usual_rows = functools.cache(self._probe_rows)
 
     def examples(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The batch's padded inputs and docids."""
+        """Returns the batch's padded inputs and docids."""
         drawn = zip(self._tables, self._sampler(step), strict=True)
         chosen = np.concatenate([table[rows] for table, rows in drawn])
         return chosen[:, :-1], chosen[:, -1]
+
+    def first_steps(self, table: int, steps: int) -> np.ndarray:
+        """Returns the step, among the first `steps`, that first draws each row of a table."""
+        firsts = np.full(len(self._tables[table]), NEVER)
+        unseen = len(firsts)
+        for step in range(steps):
+            # A table is gone through in epochs, so its first rows are all different.
+            drawn = self._sampler(step)[table][:unseen]
+            firsts[drawn], unseen = step, unseen - len(drawn)
+            if not unseen:
+                break
+        return firsts
 
     def batch(self, step: int, splits: int, own: Sequence[int]) -> Packed:
         inputs, docids = self.examples(step)

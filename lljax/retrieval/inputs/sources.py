@@ -27,8 +27,8 @@ class QuerySet:
 
     Attributes:
         kind: "retrieval" for real queries, "pseudo_queries", or "indexing" for the documents.
-        corpus: The corpus. In a mixture, the set weighs as much as that has documents.
-        fingerprint: Tells its content from any other.
+        corpus: The corpus of its documents, whose size is the set's weight in a mixture.
+        fingerprint: A digest of its content.
         pairs: Yields each (text, docid).
     """
 
@@ -43,7 +43,7 @@ class QuerySet:
 
 
 def documents(corpus: Corpus) -> QuerySet:
-    """The indexing task: each document to its docid."""
+    """Returns the indexing task, which maps each document to its docid."""
 
     def pairs() -> Iterable[tuple[str, int]]:
         return zip((each.content for each in corpus.documents), corpus.docids, strict=True)
@@ -51,10 +51,10 @@ def documents(corpus: Corpus) -> QuerySet:
     return QuerySet("indexing", corpus, corpus.documents_digest, pairs)
 
 
-def real_queries(corpus: Corpus) -> QuerySet:
-    """The retrieval task: the corpus's training queries."""
-    train, fingerprint = corpus.queries["train"], corpus.queries_digest("train")
-    return QuerySet("retrieval", corpus, fingerprint, lambda: query_pairs(corpus, train))
+def real_queries(corpus: Corpus, split: str = "train") -> QuerySet:
+    """Returns the retrieval task, which maps each of the corpus's queries to its docids."""
+    queries, fingerprint = corpus.queries[split], corpus.queries_digest(split)
+    return QuerySet("retrieval", corpus, fingerprint, lambda: query_pairs(corpus, queries))
 
 
 def query_pairs(corpus: Corpus, queries: Iterable[Query]) -> Iterator[tuple[str, int]]:

@@ -19,17 +19,6 @@ def pad(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
     return padded
 
 
-def fitted_lengths(inputs: np.ndarray, shortest: int = 128) -> np.ndarray:
-    """For each padded row, the least of its length, half that, a quarter and so on that holds it.
-
-    Each length is compiled anew, so there are few, and none is halved to below `shortest`.
-    """
-    lengths = [inputs.shape[1]]
-    while lengths[0] // 2 >= shortest:
-        lengths.insert(0, lengths[0] // 2)
-    return np.array(lengths)[np.searchsorted(lengths, (inputs != PAD).sum(axis=1))]
-
-
 @dataclass(frozen=True)
 class InputFormat:
     """A prompt, as much of a text as fits, and the end token, in `length` tokens."""

@@ -2,26 +2,28 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from lljax.data import Corpus, Document
-from lljax.errors import require, require_choice, require_positive
+from lljax.errors import require, require_positive
 from lljax.fingerprint import describe, digest, seed_for
-from lljax.models import PretrainedT5, T5Config, Tokenizer, beam_search, bind_t5, sample
+from lljax.memory import Rows
+from lljax.models import PretrainedT5, Tokenizer
 from lljax.models.trees import Params
+from lljax.problems.generator import Generator
+from lljax.problems.seq2seq import QueryDecoding, Seq2Seq
 from lljax.retrieval.evaluation import fixed_sample
 from lljax.retrieval.indexing import Indexing
 from lljax.retrieval.inputs.sources import QuerySet, query_pairs, real_queries
-from lljax.retrieval.inputs.text import InputFormat, fitted_lengths
+from lljax.retrieval.inputs.text import InputFormat
+from lljax.retrieval.queries.pairs import PairBatches
 from lljax.retrieval.queries.round_trip import round_trip
-from lljax.retrieval.queries.seq2seq import PairBatches, Seq2Seq
 from lljax.training import Artifact, Budget, Fit
-from lljax.training.logs import progress_bar
+from lljax.training.programs import FitPrograms, Program
 from lljax.transforms import adafactor
 
 _PART = 20_000  # Documents whose queries are committed together, so that a long map resumes.
@@ -31,64 +33,21 @@ _adafactor = functools.cache(adafactor)  # So that the runs of a sweep share a c
 
 
 @dataclass(frozen=True)
-class QueryDecoding:
-    """How queries are drawn from the generator.
-
-    Attributes:
-        strategy: "beam" for the best beams, or "sample".
-        per_document: Queries for each document.
-        max_length: Tokens in the longest query.
-        beams: The width of beam search, if that is more than `per_document`.
-        temperature: Divides the logits when sampling.
-        top_k: Sampling draws from this many of the likeliest tokens, or from all with None.
-    """
-
-    strategy: str = "beam"
-    per_document: int = 1
-    max_length: int = 32
-    beams: int = 4
-    temperature: float = 1.0
-    top_k: int | None = 10
-
-    def __post_init__(self) -> None:
-        require_choice(self, "strategy", "beam", "sample")
-        require_positive(self, "per_document", "max_length", "beams", "temperature", "top_k")
-
-
-@dataclass(frozen=True)
-class Decode:
-    """Maps (inputs, a seed for each) to query tokens [batch, per_document, max_length]."""
-
-    config: T5Config
-    decoding: QueryDecoding
-
-    def __call__(self, params: Params, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
-        (inputs, seeds), how, t5 = batch, self.decoding, bind_t5(self.config, params)
-        if how.strategy == "beam":
-            beams = beam_search(t5, inputs, how.max_length, max(how.beams, how.per_document))
-            return beams.tokens[:, : how.per_document]
-        keys = jax.vmap(jax.random.key)(seeds)
-        return sample(
-            t5, inputs, keys, how.max_length, how.per_document, how.temperature, how.top_k
-        )
-
-
-@dataclass(frozen=True)
 class QueryGenerator:
     """A T5 that is fine-tuned on D0's training queries or, with no steps, used as it comes.
 
     Attributes:
         model: A hub name or a folder. None takes the pre-trained model of the indexer.
-        budget: Of fine-tuning. Checkpoints are selected by BLEU on D0's dev queries.
+        budget: The steps of fine-tuning. Checkpoints are selected by BLEU on D0's dev queries.
         decoding: How queries are drawn.
-        prompt: Put before the document.
-        input_length: Tokens read of the prompt and the document.
-        learning_rate: Adafactor's.
-        batch_size: Of fine-tuning.
+        prompt: The text that is put before each document.
+        input_length: The most tokens that are read of the prompt and the document.
+        learning_rate: Adafactor's rate in fine-tuning.
+        batch_size: The examples in a step of fine-tuning.
         dev_sample: The most dev documents on which BLEU is measured.
         microbatches: In how many parts a batch's gradient is accumulated.
         remat: Whether layers are recomputed in the backward pass, to save memory.
-        decode_batch_size: Documents decoded at once.
+        decode_batch_size: How many documents are decoded at once.
         keep_within: Keeps a query only if BM25 ranks its document among so many of its corpus.
             A document that would lose all its queries keeps the best. None keeps every query.
 
@@ -101,7 +60,7 @@ class QueryGenerator:
 
     model: str | None = None
     budget: Budget = Budget(0)  # noqa: RUF009  (it is frozen)
-    decoding: QueryDecoding = QueryDecoding()
+    decoding: QueryDecoding = QueryDecoding()  # noqa: RUF009  (it is frozen)
     prompt: str = "Write a question about this passage:"
     input_length: int = 1024
     learning_rate: float = 1e-3
@@ -127,6 +86,16 @@ class QueryGenerator:
 
     def input_format(self, tokenizer: Tokenizer) -> InputFormat:
         return InputFormat(tokenizer, self.input_length, self.prompt)
+
+
+def writer_for(
+    indexing: Indexing, settings: QueryGenerator, purpose: str = "memory"
+) -> "QueryWriter":
+    """Returns the writer that all of a study's stages share for one generator and purpose."""
+    if (key := (settings, purpose)) not in indexing.writers:
+        assert indexing.models
+        indexing.writers[key] = QueryWriter(settings, indexing.models(settings.model), indexing)
+    return indexing.writers[key]
 
 
 class QueryWriter:
@@ -164,7 +133,7 @@ class QueryWriter:
         decoding = self._settings.decoding
 
         def compute() -> list[tuple[str, int]]:
-            params = self._tuned.load() if self._tuned else self._t5.load_params()
+            params = self.generator(decoding).load(self._tuned)
             documents = corpus.documents[start : start + _PART]
             written = self._generate(params, documents, decoding, f"{stage}/{phase}")
             pairs = [
@@ -197,31 +166,25 @@ class QueryWriter:
         inputs = {"queries": written, "keep_within": within}
         return self._indexing.run.map(stage, f"kept_{phase}", inputs, keep)
 
+    def generator(self, decoding: QueryDecoding, remat: bool = False) -> Generator:
+        problem = Seq2Seq(replace(self._t5.config, remat=remat), decoding, t5=self._t5)
+        return Generator(self._indexing.run.runtime(problem, self._settings.decode_batch_size))
+
     def _generate(
         self, params: Params, documents: Sequence[Document], decoding: QueryDecoding, title: str
     ) -> list[list[str]]:
-        partitioner, size = self._indexing.run.partitioner, self._settings.decode_batch_size
-        params, decode = partitioner.place(params), Decode(self._t5.config, decoding)
-        written: list[list[str]] = [[] for _ in documents]
-        with progress_bar(title, len(documents), "doc") as bar:
-            for start in range(0, len(documents), _CHUNK):
-                chunk = documents[start : start + _CHUNK]
-                inputs = self._format([document.content for document in chunk])
-                seeds = np.array([seed_for(self._indexing.seed, d.id) % 2**31 for d in chunk])
-                lengths = fitted_lengths(inputs)
-                for length in np.unique(lengths):
-                    alike = np.flatnonzero(lengths == length)
-                    rows = inputs[alike, :length], seeds[alike]
-                    decoded = itertools.chain.from_iterable(
-                        partitioner.map(decode, params, rows, size)
-                    )
-                    for index, tokens in zip(alike, decoded, strict=True):
-                        written[start + index] = self._t5.tokenizer.decode(tokens)
-                        bar.update()
-        return written
+        def rows(start: int) -> Rows:
+            chunk = documents[start : start + _CHUNK]
+            seeds = [seed_for(self._indexing.seed, document.id) % 2**31 for document in chunk]
+            inputs = self._format([document.content for document in chunk])
+            return {"inputs": inputs, "seeds": np.array(seeds)}
+
+        chunks = map(rows, range(0, len(documents), _CHUNK))
+        written = self.generator(decoding).write(params, chunks, len(documents), title, "doc")
+        return [*map(self._t5.tokenizer.decode, written)]
 
     def declare(self) -> Fit:
-        """The fit that tunes the generator on the first corpus's queries."""
+        """Returns the fit that tunes the generator on the first corpus's queries."""
         settings, first = self._settings, self._indexing.corpora[0]
 
         def batches() -> PairBatches:
@@ -242,17 +205,26 @@ class QueryWriter:
             "learning_rate": settings.learning_rate,
             "batch_size": settings.batch_size,
         }
-        return Fit(
-            Seq2Seq(replace(self._t5.config, remat=settings.remat)),
-            self._t5.load_params,
-            {"main": batches},
-            _adafactor(settings.learning_rate),
-            settings.budget,
-            inputs | self._common,
+        generator = self.generator(QueryDecoding(), settings.remat)
+        optimizer = _adafactor(settings.learning_rate)
+        fit = generator.fit(batches, optimizer, settings.budget, inputs | self._common).replace(
             microbatches=settings.microbatches,
             dev_score=self._bleu if first.queries["dev"] else None,
-            if_diverged="Lower its learning rate, as in --gin.generator/Budget.rate=0.5.",
         )
+        advice = "Lower its learning rate, as in --gin.generator/Budget.rate=0.5."
+        return fit.with_execution(if_diverged=advice)
+
+    def programs(self, name: str) -> Iterator[Program]:
+        """Yields its programs of decoding, for `python -m lljax.compile`."""
+        settings = self._settings
+        shapes = FitPrograms(self.declare(), self._indexing.run.partitioner)
+        decodings = {settings.decoding: "decoding"}
+        if settings.budget.steps:
+            decodings.setdefault(QueryDecoding(max_length=settings.decoding.max_length), "BLEU")
+        row = {"inputs": np.zeros(settings.input_length, np.int32), "seeds": np.int32(0)}
+        for decoding, purpose in decodings.items():
+            generate = self.generator(decoding).runtime.problem.generate
+            yield shapes.mapping(f"{name}: {purpose}", generate, row, settings.decode_batch_size)
 
     def _fine_tune(self, stage: str) -> Artifact:
         fit, tuned = self.declare(), self._indexing.generators
@@ -261,7 +233,7 @@ class QueryWriter:
         return tuned[key]
 
     def _bleu(self, params: Params) -> float:
-        """BLEU of the best beam for D0's dev documents, against all the dev queries of each."""
+        """Returns the BLEU of the best beam for D0's dev documents, against their dev queries."""
         import sacrebleu
 
         first, settings = self._indexing.corpora[0], self._settings
