@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 PIP_INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # The tests that download nothing, and compile few models.
-QUICK = $(addprefix tests/, study continual/test_methods.py retrieval analysis data fingerprint report \
+QUICK = $(addprefix tests/, study continual/test_methods.py methods retrieval analysis data fingerprint report \
 	store training transforms test_docstrings.py test_faults.py test_memory.py test_metrics.py)
 
 .PHONY: install demo lint docs quick test wheel
@@ -39,6 +39,7 @@ quick: lint
 	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not slow' $(QUICK)
 
 test: lint docs
+	$(BIN)/python -m compileall -q lljax  # For the processes that tests start.
 	$(PYTEST)
 
 wheel: $(VENV)/installed-dev

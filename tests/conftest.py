@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -15,18 +16,21 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "-1")
 os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_use_fusion_emitters=false",
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_opt_preset=FAST_COMPILE "
+    "--xla_cpu_parallel_codegen_split_count=1",
 )
+# A worker holds millions of objects once it has imported every test, and tracing makes more.
+gc.set_threshold(100_000, 50, 1000)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Files that start processes are the longest. They go first, so that workers end together."""
-    starting = {item.path for item in items if "start_python" in item.fixturenames}
+    """The longest files go first, so that the workers end together."""
     for item in items:
         if {"start_python", "shared_data"} & {*item.fixturenames}:
             item.add_marker("slow")
-    items.sort(key=lambda item: item.path not in starting)
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,6 +39,20 @@ def _leave_the_process_alone():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lljax.process.set_up", lambda **_: None)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_more_compiled_steps():
+    """Many tests train the same tiny models, and tracing a step takes longer than running it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lljax.training.stepper._MOST_COMPILED", 100)
+        yield
+
+
+@pytest.fixture
+def without_drawing(monkeypatch):
+    """A page's charts are made but not rendered, which takes longer than a tiny run does."""
+    monkeypatch.setattr("lljax.report.charts.Chart.svg", lambda _: "<svg></svg>")
 
 
 @pytest.fixture(scope="session")
