@@ -133,12 +133,12 @@ def _consolidated(
     problem, params = runtime.problem, runtime.load_on_host(model)
     stored = past.load() if past else {"fisher": {}}
     held = _paths(stored["fisher"])
-    has_adapters = params.keys() - {"body", "head"}
+    # A later stage may train a classifier's frozen body, as after a linear probe.
+    holds_all = problem.has("classes") and params.keys() <= {"body", "head"}
 
     def is_measured(path: str) -> bool:
-        # Any other frozen part counts, since a later stage may train it, as after a linear probe.
-        is_spared = has_adapters and path.startswith("body/") and not fit.trainable(path)
-        return path in held or not (is_spared or problem.is_statistic(path))
+        is_wanted = holds_all or path in held or fit.trainable(path)
+        return is_wanted and not problem.is_statistic(path)
 
     def as_stored(tree: Params) -> Params:
         """A head is stored without the rows of the classes or documents to come."""
