@@ -14,6 +14,9 @@ from unittest import mock
 
 import pytest
 
+from lljax import config
+from lljax.flags import parse_with_gin_flags
+
 from .pages import ROOT
 
 
@@ -74,6 +77,11 @@ def sets_macros_of_the_file(words):
         ast.literal_eval(value)  # T5X takes no bare word.
 
 
+def config_loads(words):
+    flags = parse_with_gin_flags(argparse.ArgumentParser(), words[3:])
+    assert config.load_experiment(flags.gin_file, flags.gin_bindings)[0].sweep
+
+
 def reads_what_the_export_has(code):
     ast.parse(code)
     about = json.loads(Path("nq-index/export.json").read_text("utf-8"))
@@ -87,6 +95,11 @@ COMMANDS = [
     (r"^source ", "The tests' environment may be another.", activates_what_make_installs),
     (r"^pip install ", "It would change the tests' environment.", pip_takes_it),
     (r"python -m t5x\.train ", "T5X has no release to install.", sets_macros_of_the_file),
+    (
+        r"l2p_against_finetuning",
+        "Its ViT takes minutes. test_examples.py has a tiny one.",
+        config_loads,
+    ),
     (r"python exported/predict\.py ", "It needs PyTorch.", script_is_there),
     (r"python benchmarks/device_idle\.py", "It downloads T5-Base, of 900 MB.", parser_takes_it),
     (

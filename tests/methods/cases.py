@@ -62,7 +62,7 @@ STUDIES = {
         allow_unused=True,
     ),
     "next_tokens": importlib.import_module("own_study").Skills(
-        methods.Finetune(), 20, optax.sgd(0.1)
+        methods.Finetune(), 20, optax.sgd(0.03)
     ),
 }
 

@@ -200,8 +200,8 @@ def test_every_program_lowers_from_shapes(study):
     ("method", "message"),
     [
         (continual.McSgd(), "needs data that is gone through in epochs"),
-        (continual.DarkReplay(streams.Diversity()), "Set MEMORY"),
-        (streams.Mbpa(PerClass()), "Set MEMORY"),
+        (continual.DarkReplay(streams.Diversity()), "[Ss]et MEMORY"),
+        (streams.Mbpa(PerClass()), "[Ss]et MEMORY"),
     ],
 )
 def test_what_does_not_fit_a_stream_is_refused(train, method, message):
