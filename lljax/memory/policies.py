@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from lljax.errors import require, require_not_negative
-from lljax.memory.rows import Rows
+from lljax.memory.rows import Rows, join, take
 
 NEVER = np.iinfo(np.int64).max  # The time of something that does not happen.
 
@@ -154,7 +154,7 @@ def remember(
         *(np.concatenate([old[key], new[key]]) for key in ("priorities", "classes"))
     )
     of_old, of_new = np.split(kept, [len(old["classes"])])
-    return {key: np.concatenate([old[key][of_old], new[key][of_new]]) for key in new}
+    return join([{key: old[key][of_old] for key in new}, take(new, of_new)])
 
 
 def eviction_times(

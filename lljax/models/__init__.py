@@ -4,6 +4,7 @@ from lljax.models.adapters.lora import Lora, with_lora
 from lljax.models.adapters.prompt_tuning import PromptTuning, with_prompt
 from lljax.models.backbone import Backbone, from_nnx, load_backbone
 from lljax.models.bodies import VitBody
+from lljax.models.decoder import PretrainedDecoder, load_decoder
 from lljax.models.t5.decoding import Beams, beam_search, greedy_search, sample
 from lljax.models.t5.layers import T5Config
 from lljax.models.t5.model import T5, bind_t5
@@ -17,6 +18,7 @@ __all__ = [
     "Backbone",
     "Beams",
     "Lora",
+    "PretrainedDecoder",
     "PretrainedT5",
     "PromptTuning",
     "T5Config",
@@ -27,6 +29,7 @@ __all__ = [
     "from_nnx",
     "greedy_search",
     "load_backbone",
+    "load_decoder",
     "load_t5",
     "sample",
     "t5_config",

@@ -146,7 +146,5 @@ def _annotated(kept: Rows, old: Rows, annotate: Callable[[Rows], Rows]) -> Rows:
     require(isinstance(added, dict), "A memory's `annotate` must return a dict of arrays.")
     for key, column in added.items():
         before = old[key][stays] if old else column[:0]
-        growth = np.subtract(column.shape[1:], before.shape[1:])
-        before = np.pad(before, [(0, 0), *((0, more) for more in growth)])
-        columns[key] = np.concatenate([before, column])[: count(kept)]
+        columns[key] = join([{key: before}, {key: column}])[key][: count(kept)]
     return kept | columns

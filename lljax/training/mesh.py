@@ -32,6 +32,8 @@ class MeshPartitioner(Partitioner):
             is spread. With 1, this is plain data parallelism.
         rules: Pairs of a pattern for a parameter's path, and the axis on which it is split.
             An array that matches none, or whose axis does not divide, stays whole.
+        fully_sharded: Whether each array is also cut over the `data` axis, as in FSDP, so that no
+            two devices hold the same part. XLA then gathers each layer's weights as it needs them.
 
     Example:
         >>> from lljax.training import MeshPartitioner
@@ -41,6 +43,7 @@ class MeshPartitioner(Partitioner):
 
     model_shards: int = 1
     rules: Sequence[tuple[str, int]] = TRANSFORMER_RULES
+    fully_sharded: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "model_shards")
@@ -59,12 +62,24 @@ class MeshPartitioner(Partitioner):
         def of(path: Any, array: Any) -> NamedSharding:
             # An optimizer's state holds trees like the parameters', so the same patterns find it.
             name = "/" + jax.tree_util.keystr(path, simple=True, separator="/")
+            axes: list[str | None] = [None] * array.ndim
             for pattern, axis in self.rules:
                 if self.model_shards > 1 and array.ndim and re.search(pattern, name):
                     axis = min(axis, array.ndim - 1)  # Adafactor's factors have an axis less.
                     if array.shape[axis] % self.model_shards == 0:
-                        return self.sharding(*[None] * axis, "model")
-            return self.sharding()
+                        axes[axis] = "model"
+                        break
+            if self.fully_sharded:
+                free = [
+                    n
+                    for n, size in enumerate(array.shape)
+                    if not axes[n] and size % self.shards == 0
+                ]
+                if free:
+                    axes[max(free, key=array.shape.__getitem__)] = "data"
+            while axes and not axes[-1]:
+                axes.pop()
+            return self.sharding(*axes)
 
         return jax.tree.map_with_path(of, tree)
 

@@ -155,8 +155,8 @@ class Stage:
         """
         start = functools.partial(self.load, self.previous)
         fit = Fit(self.problem, start, {}, optimizer, Budget(0)).train_on(source)
-        lineage = self.problem.lineage(self.previous)
-        return fit.record(**lineage, seed=self.study.seed, optimizer=optimizer)
+        fit = fit.record(seed=self.study.seed, optimizer=optimizer)
+        return fit.record(**self.problem.lineage(self.previous))
 
     def starting_from(self, fit: Fit, model: Artifact | None) -> Fit:
         """Returns `fit` from `model`, or with None from the pre-trained one, with no old state."""

@@ -10,8 +10,10 @@ from lljax import Run
 from lljax.errors import UserError
 from lljax.models import Lora, with_lora
 from lljax.models.decoder import tiny_decoder
+from lljax.models.decoder.chat import Tokens
 from lljax.problems import NextTokens
 from lljax.problems.generator import Generator
+from lljax.problems.packed_rows import by_example, packed, prompt_rows
 from lljax.training import Budget, Epochs, Fit, Table
 from lljax.training.logs import read_rows
 
@@ -62,12 +64,45 @@ def test_the_loss_is_that_of_each_response_token_given_only_those_before_it(para
     assert (sums.total, sums.count) == pytest.approx((losses.sum(), len(losses)), rel=1e-4)
 
 
-def test_decoding_is_greedy_and_reads_no_response(params):
-    for (prompt, _), found in zip(PAIRS, jax.jit(PROBLEM.generate)(params, ROWS), strict=True):
+def test_packed_texts_have_the_losses_that_they_have_alone(params, monkeypatch):
+    pairs = [([3, 4, 5, *prompt], response) for prompt, response in PAIRS * 3]
+    texts = [Tokens([*a, *b, 0], [False] * len(a) + [True] * (len(b) + 1)) for a, b in pairs]
+    rows = packed(texts, 21)
+    assert len(rows["inputs"]) == 3 and (rows["segments"] == 1).sum(1).tolist() == [3] * 3
+    expected = sorted(sum(response_losses(params, *pair)) for pair in pairs)
+    gradients = []
+    for block, chunk in ((512, 256), (8, 4)):  # Whole, and then in blocks as a long row is.
+        monkeypatch.setattr("lljax.models.decoder.attention._QUERIES_AT_ONCE", block)
+        monkeypatch.setattr("lljax.problems.next_tokens._LOGITS_AT_ONCE", chunk)
+        batch = PROBLEM.collate(rows)
+        losses = jax.jit(lambda p, b: PROBLEM.judge(p, b))(params, batch)["losses"]
+        np.testing.assert_allclose(sorted(by_example(losses, rows)), expected, rtol=1e-4)
+        gradients.append(jax.jit(jax.grad(lambda p, b: PROBLEM.loss(p, b).total))(params, batch))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), *gradients)
+
+
+def test_a_long_row_needs_memory_in_proportion_to_its_length(params):
+    def temporary_bytes(length):
+        rows = PROBLEM.collate(PROBLEM.encode([([1], [2] * (length - 1))], length))
+        step = jax.jit(jax.grad(lambda p, batch: PROBLEM.loss(p, batch).total))
+        return step.lower(params, rows).compile().memory_analysis().temp_size_in_bytes
+
+    assert temporary_bytes(10_240) < 10.5 * temporary_bytes(1024)
+
+
+def test_decoding_with_a_cache_is_greedy(params):
+    rows = prompt_rows([prompt for prompt, _ in PAIRS], 6)
+    for (prompt, _), found in zip(PAIRS, jax.jit(PROBLEM.generate)(params, rows), strict=True):
         tokens = [*prompt]
-        while len(tokens) < 7:
+        for _ in range(6):
             tokens.append(tokens[-1] and last_logits(params["body"], tokens).argmax())
-        assert found.tolist() == tokens[1:]
+        assert found.tolist() == tokens[len(prompt) :]
+
+
+def test_samples_follow_the_models_distribution_at_their_temperature(params):
+    rows = prompt_rows([[3, 4]] * 4000, 1, temperature=2)
+    shares = np.bincount(jax.jit(PROBLEM.generate)(params, rows)[:, 0], minlength=12) / 4000
+    np.testing.assert_allclose(shares, softmax(last_logits(params["body"], [3, 4]) / 2), atol=0.025)
 
 
 def test_an_adapter_in_the_layer_equals_a_merged_one(params):
@@ -102,8 +137,9 @@ def test_the_generator_of_pseudo_queries_tunes_a_decoder_and_writes_with_it(tmp_
         generator = Generator(run.runtime(PROBLEM, 4))
         batches = Epochs([Table("pairs", {"train": ROWS})], 4)
         tuned = run.fit("A", "generator", generator.fit(batches, optax.adam(0.01), Budget(60), {}))
-        written = [*generator.write(generator.load(tuned), [ROWS], 4, "Writing", "row")]
-    np.testing.assert_array_equal(written, ROWS["labels"])
+        prompts = prompt_rows([prompt for prompt, _ in PAIRS], 5)
+        written = generator.write(generator.load(tuned), [prompts], 4, "Writing", "row")
+        assert [np.trim_zeros(each).tolist() for each in written] == [b for _, b in PAIRS]
 
 
 @pytest.mark.parametrize(("pair", "message"), [(([], [1]), "empty"), (([1] * 4, [1] * 3), "7 tok")])

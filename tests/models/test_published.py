@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 # The same architecture from another publisher, which test_classifier_parity.py downloads anyway.
 TWINS = {"microsoft/resnet-18": "timm/resnet18.a1_in1k"}
-ENCODERS = [name for name, shape in PUBLISHED.items() if shape.family != "t5"]
+ENCODERS = [name for name, shape in PUBLISHED.items() if shape.family in ("bert", "resnet")]
 
 
 @pytest.mark.parametrize("name", [name for name in ENCODERS if "large" not in name])

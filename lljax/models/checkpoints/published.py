@@ -15,7 +15,7 @@ _STAND_IN = "shape:"  # Before a published name, it asks for that shape with wei
 
 
 class Shape(NamedTuple):
-    """A model's family, which is "t5", "bert" or "resnet", and the arguments of its config."""
+    """A model's family, such as "t5" or "bert", and the arguments of its config."""
 
     family: str
     settings: dict[str, Any]
@@ -69,6 +69,11 @@ PUBLISHED = {
     "FacebookAI/roberta-base": Shape(
         "bert",
         {"epsilon": 1e-5, "vocab_size": 50265, "num_token_types": 1, "pad": 1, "first_position": 2},
+    ),
+    "meta-llama/Llama-3.1-8B-Instruct": Shape(
+        "decoder",
+        {"vocab_size": 128256, "width": 4096, "num_heads": 32, "num_key_heads": 8, "head_dim": 128}
+        | {"mlp_dim": 14336, "num_layers": 32, "tied_output": False},
     ),
     "microsoft/resnet-18": Shape("resnet", {}),
     "microsoft/resnet-50": Shape(

@@ -22,6 +22,7 @@ from lljax.store import reading
 
 _PARAMS_FILE = "tuned.safetensors"
 ONE_FILE = "model.safetensors"
+_FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 Names = dict[tuple[str, ...], str]  # The stored tensor of each parameter, by its path.
 
@@ -99,6 +100,24 @@ def open_tensors(folder: Path, pattern: str = ONE_FILE) -> Iterator[dict[str, An
             for path in folder.glob(pattern)
         ]
         yield {name: file for file in files for name in file.offset_keys()}
+
+
+def mapped_tensors(folder: Path, pattern: str = ONE_FILE) -> dict[str, np.ndarray]:
+    """Returns the tensors as read-only views of their files, which `open_tensors` has checked."""
+    tensors = {}
+    for path in folder.glob(pattern):
+        content = np.asarray(np.memmap(path, np.uint8, "r"))
+        start = 8 + int.from_bytes(content[:8].tobytes(), "little")  # After the header.
+        for name, entry in json.loads(content[8:start].tobytes()).items():
+            if name != "__metadata__":
+                require(
+                    entry["dtype"] in _FLOATS,
+                    f"{name} in {path} has the type {entry['dtype']}. Use a model that is not "
+                    "quantised.",
+                )
+                own = content[start:][slice(*entry["data_offsets"])]
+                tensors[name] = own.view(_FLOATS[entry["dtype"]]).reshape(entry["shape"])
+    return tensors
 
 
 def check_weights(

@@ -5,12 +5,36 @@ import jax.numpy as jnp
 
 
 def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Computes `x @ kernel` in the type of `x`, for a float32 kernel."""
+    """Computes `x @ kernel` in the type of `x`."""
     return _matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
 
 def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b.astype(a.dtype), preferred_element_type=jnp.float32)
+
+
+def _dot_transposed(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.einsum("...w,vw->...v", a, b.astype(a.dtype), preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def dot_with_rows(x: jax.Array, table: jax.Array) -> jax.Array:
+    """Computes `x @ table.T` in float32, with products in the type of `x` in both directions."""
+    return _dot_transposed(x, table)
+
+
+def _dot_with_rows_backward(
+    saved: tuple[jax.Array, jax.Array], g: jax.Array
+) -> tuple[jax.Array, ...]:
+    x, table = saved
+    g = g.astype(x.dtype)
+    table_grad = _dot(g.reshape(-1, len(table)).T, x.reshape(-1, x.shape[-1]))
+    return _dot(g, table).astype(x.dtype), table_grad.astype(table.dtype)
+
+
+dot_with_rows.defvjp(
+    lambda x, table: (_dot_transposed(x, table), (x, table)), _dot_with_rows_backward
+)
 
 
 @jax.custom_vjp
@@ -31,6 +55,10 @@ def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.A
     # and recomputes it in strided order, which costs a quarter of a whole step. With the narrower
     # one materialised, the product is a plain one, and goes to XLA's fastest kernels.
     barrier = jax.lax.optimization_barrier
+    if (
+        kernel.dtype != jnp.float32
+    ):  # It is frozen. Transposing it would cost more than the product.
+        return _dot_transposed(g, kernel).astype(x.dtype), _dot(x.T, g)
     x, kernel, g = barrier(x), barrier(kernel), barrier(g)
     if x.shape[1] > g.shape[1]:
         kernel_grad = barrier(_dot(barrier(g.T), x)).T
