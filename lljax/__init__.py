@@ -9,10 +9,10 @@ _PARTS = (
     *("analysis", "continual", "data", "dsi", "experts", "index", "memory", "metrics"),
     *("models", "prediction", "pretraining", "report", "streams", "training", "transforms"),
     *("config", "errors", "methods", "problems", "process", "classifier", "heads", "study"),
+    "language",
 )
-_HOMES = {"Classifier": "classifier", "Index": "index", "from_nnx": "models"} | dict.fromkeys(
-    ("Method", "Run", "Stage", "chain"), "training"
-)
+_HOMES = {"Classifier": "classifier", "Index": "index", "LanguageModel": "language"}
+_HOMES |= {"from_nnx": "models"} | dict.fromkeys(("Method", "Run", "Stage", "chain"), "training")
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from lljax.continual import (
     SupervisedInit,
 )
 from lljax.data import ApiDocs, BeirFolders, BeirSplit, GeneratedCorpora, MsMarco, NaturalQuestions
+from lljax.data.conversations import GeneratedLanguageTasks, OwnLanguageTasks, StandardSequence
 from lljax.data.questions import FourDomainQa, GeneratedDomains, OwnDomains
 from lljax.data.tasks import (
     FifteenDatasetNlp,
@@ -60,6 +61,7 @@ from lljax.experts import (
     OracleRouter,
     Tuning,
 )
+from lljax.language import LanguageStudy, SelfRehearsal
 from lljax.memory import ClassBalanced, PerClass, Reservoir, WriteRate
 from lljax.methods import Adapters, LogisticHead, NearestMean, RanPac, Sam, SingleTask
 from lljax.models import Augmentation, Lora, PromptTuning
@@ -134,6 +136,7 @@ __all__ = [
     "FromScratch",
     "GeneratedCorpora",
     "GeneratedDomains",
+    "GeneratedLanguageTasks",
     "GeneratedTasks",
     "GeneratedText",
     "GenerativeMemory",
@@ -142,6 +145,7 @@ __all__ = [
     "ImageNet",
     "ImageSets",
     "ImprintAndRefit",
+    "LanguageStudy",
     "LocalAdaptation",
     "LogisticHead",
     "Lora",
@@ -160,6 +164,7 @@ __all__ = [
     "NearestMean",
     "OracleRouter",
     "OwnDomains",
+    "OwnLanguageTasks",
     "OwnTasks",
     "PerClass",
     "PmapPartitioner",
@@ -176,6 +181,7 @@ __all__ = [
     "Run",
     "Sam",
     "SamaPruning",
+    "SelfRehearsal",
     "SemanticDocids",
     "SingleTask",
     "SplitCifar",
@@ -183,6 +189,7 @@ __all__ = [
     "SplitMnist",
     "SplitYahoo",
     "StableSgd",
+    "StandardSequence",
     "StreamStudy",
     "SupervisedInit",
     "Sweep",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 SENTENCE_ENCODER = "ibm-granite/granite-embedding-30m-english"
 IMAGE_ENCODER = "facebook/dinov2-small"
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the configs and the manual inside the package. In a checkout they lie beside it.

@@ -38,6 +38,10 @@ def fits(overlay, base):
             return overlay.startswith(("smoke", "partitioning/", *own))
     if overlay != "init/meta.gin" and overlay.startswith(sum(OF_CHAPTER_8.values(), ())):
         return False
+    if "language" in base:
+        return overlay.startswith((*SHARED, *ONLINE, "methods/genmem")) and "lora" not in overlay
+    if overlay == "methods/genmem.gin":
+        return False
     if "stream" in base or "domains" in base:
         own = OF_STREAMS + OF_QUESTIONS * ("domains" in base)
         return overlay.startswith((*SHARED, *ONLINE, *own, "models/bert", "models/random"))

@@ -17,6 +17,7 @@ from lljax.methods.experts.experts import Experts
 from lljax.methods.experts.generative_replay import GenerativeReplay
 from lljax.methods.finetune import Finetune
 from lljax.methods.frozen import LogisticHead, NearestMean, RanPac
+from lljax.methods.language_memory import SelfRehearsal
 from lljax.methods.masked_text import MaskedFirst, Tartan
 from lljax.methods.mc_sgd import McSgd
 from lljax.methods.meta_init import MetaInit
@@ -56,6 +57,7 @@ __all__ = [
     "NearestMean",
     "RanPac",
     "Sam",
+    "SelfRehearsal",
     "SingleTask",
     "StableSgd",
     "SupervisedInit",

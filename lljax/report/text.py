@@ -10,6 +10,7 @@ _DISPLAY_NAMES = {"bm25": "BM25", "f1": "F1", "mrr": "MRR", "ndcg": "nDCG"}
 _DISPLAY_NAMES |= {
     "macro_f1": "Macro-F1",
     "micro_f1": "Micro-F1",
+    "rouge_l": "ROUGE-L",
     "clean_auc": "AUC for clean labels",
     "backward_transfer": "BWT",
     "forward_transfer": "FWT",

@@ -6,6 +6,7 @@ from lljax.errors import UserError
 from lljax.store.sweep_layout import runs_of_arm, runs_of_sweep
 
 _NOUNS = {"index": "an index", "classifier": "a classifier", "run": "a run"}
+_NOUNS |= {"language_model": "a language model's folder"}
 _PRODUCTS = {
     "index": "an index. It is for `lljax index`, `lljax serve` and `lljax mcp`.",
     "classifier": "a classifier. It is for `lljax classifier` and `lljax serve`.",
@@ -19,7 +20,7 @@ def refuse_another_kind(folder: epath.PathLike, wanted: str) -> None:
 
     Args:
         folder: A folder that the caller could not open.
-        wanted: The kind that the caller needs, which is "index", "classifier" or "run".
+        wanted: The kind that the caller needs, such as "index", "classifier" or "run".
     """
     try:
         kind, about = _recognise(epath.Path(folder))
@@ -34,6 +35,8 @@ def _recognise(folder: epath.Path) -> tuple[str | None, str]:
     for kind, about in _PRODUCTS.items():
         if (folder / f"{kind}.json").exists() and (folder / f"{kind}.parts").exists():
             return kind, about
+    if (folder / "language_model.json").exists():
+        return "language_model", "a language model's folder. It is for `lljax lm`."
     if (folder / "phases.json").exists():
         if (folder / "predictor.json").exists():
             return "run", "a run. It is for `lljax report` and `lljax predict`."

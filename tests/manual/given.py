@@ -13,6 +13,7 @@ from PIL import Image
 from lljax import Index
 from lljax.data import GeneratedCorpora
 from lljax.data.questions import GeneratedDomains
+from lljax.models import load_decoder
 
 from .pages import ROOT
 
@@ -141,6 +142,23 @@ def lines(*texts):
     return lambda path: write(path, texts)
 
 
+def tiny_decoder():
+    """The folder of a tiny random Qwen2, which stands in for the default language model."""
+    load_decoder("random:tiny").chat.tokenizer.save_pretrained("qwen2")
+    for name, content in np.load(ROOT / "tests" / "models" / "decoders.npz").items():
+        if name.startswith("qwen2/"):
+            content.tofile(name)
+    return "qwen2"
+
+
+def language_tasks(folder):
+    for name in ("orders", "returns"):
+        table(
+            f"{folder}/{name}/train.csv", [["prompt", "response"], [name, "yes"], ["what?", name]]
+        )
+        table(f"{folder}/{name}/test.csv", [["prompt", "response"], [f"{name}?", "yes"]])
+
+
 def copy(path):
     shutil.copytree(ROOT / path, path, ignore=shutil.ignore_patterns("__pycache__", "runs"))
 
@@ -155,6 +173,7 @@ PLACEHOLDERS = {
     "INDEX_OF_SQUAD": lambda path: Index.build([{"id": "a", "text": "tea"}], path, model=ENCODER),
     "MY_BEIR_FOLDER": beir,
     "MY_DOMAINS": lambda path: domains(path, ("law", "medicine")),
+    "MY_LANGUAGE_TASKS": language_tasks,
     "MY_TASKS": own_tasks,
     "MY_TEXT": plain_text,
     "NQ_SHARDS": nq_shards,
@@ -189,6 +208,10 @@ FILES = {
         "notes": notes,
         "more.csv": lines("url,body", "example.org/oats,Soak oats overnight."),
         "runs/dsi_pp_demo": "make demo",
+    },
+    "language.md": {
+        "support.csv": lines("prompt,response", "Where is it?,On its way.", "Why?,Snow."),
+        "test.csv": lines("prompt,response", "Where is mine?,On its way."),
     },
     "models.md": {"runs/nq": TRAIN + "dsi_pp_nq.gin --gin.MODEL_DIR={}"},
     "predict.md": {

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lljax import cli
 
-from . import training, unrun
+from . import given, training, unrun
 from .benchmarks import SMALLEST
 from .pages import ROOT
 
@@ -73,6 +73,8 @@ class Reader:
                 self.type(unrun.recipe(words).strip().removeprefix(".venv/bin/"))
             case ["lljax", "serve", *rest]:
                 self._serve(rest)
+            case ["lljax", "lm", "learn", *rest]:
+                cli.main(["lm", "learn", *rest, f"--model={given.tiny_decoder()}"])
             case ["lljax", *rest]:
                 cli.main(rest)
             case ["python", "-m", "lljax.train", *rest]:

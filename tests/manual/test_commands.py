@@ -109,10 +109,15 @@ CLAIMS = {
 }
 
 
-def test_the_readme_opens_with_three_ways_in_that_need_nothing_filled_in():
-    sections = pages.ALL["README.md"].read_text("utf-8").split("\n## ")[1:4]
+def test_the_readme_opens_with_four_ways_in_that_need_nothing_filled_in():
+    sections = pages.ALL["README.md"].read_text("utf-8").split("\n## ")[1:5]
     titles = [section.splitlines()[0] for section in sections]
-    assert titles == ["Reproduce DSI++", "Search your files", "Keep a classifier current"]
+    assert titles == [
+        "Reproduce DSI++",
+        "Fine-tune a language model",
+        "Search your files",
+        "Keep a classifier current",
+    ]
     for section in sections:
         commands = [step.text for step in pages.steps(section)]
         assert commands and not re.search(r"[ =/][A-Z_]{2,}\b", " ".join(commands))

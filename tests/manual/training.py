@@ -19,6 +19,7 @@ MsMarco.first_size = 24
 MsMarco.update_size = 8
 MsMarco.updates = 1
 MsMarco.cut_for = 1
+StandardSequence.words = 1
 ApiDocs.sizes = (24, 8, 8)
 """
 
@@ -36,7 +37,7 @@ def run(words):
 
     kept = ["MODEL_DIR"]
     if any(word.startswith("--gin.DATA_DIR=") for word in words):
-        kept += ["CORPORA", "TASKS", "DOMAINS", "CORPUS"]
+        kept += ["CORPORA", "TASKS", "DOMAINS", "CORPUS", "LANGUAGE_TASKS"]
     if not {*flags.gin_file} <= {*packaged.names()}:  # The page's own model may need its size.
         kept += ["IMAGE_SIZE"]
     smoke = (packaged.PACKAGED / "smoke.gin").read_text("utf-8")

@@ -101,9 +101,10 @@ COMMANDS = [
         config_loads,
     ),
     (r"python exported/predict\.py ", "It needs PyTorch.", script_is_there),
+    (r"python benchmarks/language_quality\.py", "It trains for an hour.", parser_takes_it),
     (r"python benchmarks/device_idle\.py", "It downloads T5-Base, of 900 MB.", parser_takes_it),
     (
-        r"python benchmarks/(classifier|continual|dsi_step|index|sama)\.py",
+        r"python benchmarks/(classifier|continual|dsi_step|index|language|sama)\.py",
         "Each installs its peer, with PyTorch.",
         parser_takes_it,
     ),

@@ -9,8 +9,9 @@ import numpy as np
 import optax
 from flax import traverse_util
 
-from lljax import Run, chain, continual, dsi, experts, methods, pretraining, streams
+from lljax import Run, chain, continual, dsi, experts, language, methods, pretraining, streams
 from lljax.data import GeneratedCorpora
+from lljax.data.conversations import GeneratedLanguageTasks
 from lljax.data.questions import GeneratedDomains
 from lljax.data.tasks import GeneratedTasks
 from lljax.data.texts import GeneratedText
@@ -61,6 +62,18 @@ STUDIES = {
         max_length=16,
         allow_unused=True,
     ),
+    "language": language.LanguageStudy(
+        GeneratedLanguageTasks(examples=16),
+        "random:tiny",
+        methods.Finetune(),
+        optimizer="sgd",
+        learning_rate=3.0,
+        steps=6,
+        row_length=32,
+        general_prompts=2,
+        dtype="float32",
+        allow_unused=True,
+    ),
     "next_tokens": importlib.import_module("own_study").Skills(
         methods.Finetune(), 20, optax.sgd(0.03)
     ),
@@ -90,6 +103,7 @@ _QUERIES = dsi.QueryGenerator(
     input_length=16,
     batch_size=8,
 )
+_REHEARSAL = methods.SelfRehearsal(general_prompts=4, stage_prompts=8, generator_steps=2)
 _REWEIGHTING = pretraining.Reweighting(hidden=4, every=2)
 
 # Each method, and the same at zero strength if it has one.
@@ -129,6 +143,7 @@ METHODS = {
     "genmem": (dsi.ContinualIndexing("Un", dsi.GenerativeMemory(_QUERIES)), None),
     "from_scratch": (dsi.FromScratch(), None),
     "imprint": (dsi.ImprintAndRefit(dsi.Refit(steps=2, changed=8)), None),
+    "self_rehearsal": (_REHEARSAL, replace(_REHEARSAL, strength=0.0)),
     "tapt": (pretraining.MaskedFirst(steps=4, learning_rate=0.01), None),
     "dapt": (pretraining.MaskedFirst(GeneratedText(400), steps=4, learning_rate=0.01), None),
     "tartan": (pretraining.Tartan(), None),

@@ -33,6 +33,7 @@ TAKES = {
     "docids": WITH_ROWS | {"all_seen", "epsmem", "genmem", "from_scratch", "imprint"},
     "masked_text": EVERYWHERE | {"tapt", "dapt", "tartan", "tartan_sama"},
     "next_tokens": WITH_ROWS | FROM_THE_START | {"mc_sgd", "lora"},
+    "language": WITH_ROWS | FROM_THE_START | {"mc_sgd", "self_rehearsal"},
 }
 PAIRS = [(problem, name) for problem in TAKES for name in cases.METHODS if name in TAKES[problem]]
 
