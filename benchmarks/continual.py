@@ -14,7 +14,7 @@ import json
 import statistics
 import sys
 
-from harness import TORCH_PEER, Side, peer_python, suits_bfloat16
+from harness import TORCH_PEER, Side, fastest, peer_python, suits_bfloat16, warm_seconds
 
 LOOPS = ["finetune", "ewc", "er", "agem"]
 STEPS = {"resnet18": 10, "distilbert": 2}  # In a turn.
@@ -34,18 +34,7 @@ def compare(case, flags):
         peers_types = DTYPES if suits_bfloat16(peer) else ["float32"]
         ours = [Side(sys.executable, "continual_ours.py", case, dtype) for dtype in DTYPES]
         theirs = [Side(peer, "continual_torch.py", case, dtype) for dtype in peers_types]
-    size, figures = STEPS.get(case, 1), {side: [] for side in (*ours, *theirs)}
-    for turn in range(flags.rounds + 1):
-        for side, own in figures.items():
-            own.append(side.run(range(turn * size, (turn + 1) * size)) | side.facts)
-    for side in figures:
-        side.close()
-    return [min(map(figures.get, sides), key=seconds) for sides in (ours, theirs)]
-
-
-def seconds(turns):
-    """The median after the first turn, which warms up."""
-    return statistics.median(turn["seconds"] - turn.get("compile_seconds", 0) for turn in turns[1:])
+    return fastest(ours, theirs, STEPS.get(case, 1), flags.rounds)
 
 
 def main():
@@ -66,12 +55,12 @@ def main():
     for case in flags.cases:
         sides = ours, theirs = compare(case, flags)
         ratios[case], details[case] = (
-            seconds(theirs) / seconds(ours),
+            warm_seconds(theirs) / warm_seconds(ours),
             {"ours": ours, "peer": theirs},
         )
         line = (
-            f"{case}: {ratios[case]:.2f}x. A turn takes {seconds(ours):.2f} s against "
-            f"{seconds(theirs):.2f} s, after {ours[0]['compile_seconds']:.1f} s of compiling; "
+            f"{case}: {ratios[case]:.2f}x. A turn takes {warm_seconds(ours):.2f} s against "
+            f"{warm_seconds(theirs):.2f} s, after {ours[0]['compile_seconds']:.1f} s of compiling; "
             f"peak memory {ours[-1]['peak_bytes'] / 1e9:.2f} against "
             f"{theirs[-1]['peak_bytes'] / 1e9:.2f} GB"
         )

@@ -5,14 +5,13 @@ import sys
 import tempfile
 from dataclasses import replace
 
-from harness import serve
+from harness import serve, with_compile_time
 
 from lljax import process
 
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 process.set_up()
 
-import jax  # noqa: E402
 import numpy as np  # noqa: E402
 
 from lljax import config  # noqa: E402
@@ -58,24 +57,6 @@ def steps(case, dtype):
     fit, partitioner = study.stages(experiment.run)[0].plain_fit(), experiment.run.partitioner
     stepper = Stepper(fit, partitioner)
     return lambda steps: {"loss": float(stepper.advance(stepper.prepare(steps))["loss"][0])}
-
-
-def with_compile_time(run):
-    spans = []
-
-    def listen(event, start, end, **_):
-        if event.startswith("/jax/core/compile/"):
-            spans.append((start, end))
-
-    def timed(turn):
-        spans.clear()
-        figures, total, reached = run(turn), 0, 0
-        for start, end in sorted(spans):  # Traces nest.
-            total, reached = total + max(0, end - max(start, reached)), max(end, reached)
-        return figures | {"compile_seconds": total}
-
-    jax.monitoring.register_event_time_span_listener(listen)
-    return timed
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).parent
-TORCH_PEER = ["torch==2.13.0", "transformers==5.27.1"]
+TORCH_PEER = ["torch==2.13.0", "transformers==5.27.1", "peft==0.22.0"]
 SENTENCE_PEER = [*TORCH_PEER, "sentence-transformers==6.3.0", "bm25s==0.3.17", "PyStemmer==3.1.0"]
 # lljax.process tells glibc to keep freed memory, which is faster. Every side gets the same.
 ENVIRONMENT = os.environ | {
@@ -98,6 +98,22 @@ class Side:
         sys.exit(f"{self._script} failed:\n{self._errors.read()}")
 
 
+def fastest(ours, theirs, steps, rounds):
+    """Gives all the sides turns of so many steps. Returns the turns of our and their fastest."""
+    figures = {side: [] for side in (*ours, *theirs)}
+    for turn in range(rounds + 1):
+        for side, own in figures.items():
+            own.append(side.run(range(turn * steps, (turn + 1) * steps)) | side.facts)
+    for side in figures:
+        side.close()
+    return [min(map(figures.get, sides), key=warm_seconds) for sides in (ours, theirs)]
+
+
+def warm_seconds(turns):
+    """The median after the first turn, which warms up."""
+    return statistics.median(turn["seconds"] - turn.get("compile_seconds", 0) for turn in turns[1:])
+
+
 def serve(run, **facts):
     """Runs `run(steps)` whenever `Side` asks, and reports its figures, time and peak memory."""
     print(json.dumps(facts), flush=True)
@@ -105,6 +121,37 @@ def serve(run, **facts):
         start = time.perf_counter()
         figures = run(range(*map(int, line.split()))) | {"seconds": time.perf_counter() - start}
         print(json.dumps(figures | {"peak_bytes": peak_bytes()}), flush=True)
+
+
+def compile_clock():
+    """Returns a function that gives the seconds which JAX has spent on compiling from now on."""
+    import jax
+
+    spans = []
+
+    def listen(event, start, end, **_):
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    def seconds():
+        total = reached = 0
+        for start, end in sorted(spans):  # Traces nest.
+            total, reached = total + max(0, end - max(start, reached)), max(end, reached)
+        return total
+
+    jax.monitoring.register_event_time_span_listener(listen)
+    return seconds
+
+
+def with_compile_time(run):
+    """Adds `compile_seconds` to the figures of each turn of `run`."""
+    compiling = compile_clock()
+
+    def timed_turn(turn):
+        before = compiling()
+        return run(turn) | {"compile_seconds": compiling() - before}
+
+    return timed_turn
 
 
 def peak_bytes():
