@@ -18,10 +18,19 @@ PAGE = Path(__file__).with_suffix(".md")
 MODULES = [
     f"lljax.{name}"
     for name in (
-        *("index", "classifier", "heads", "prediction", "training", "study", "methods"),
+        *("index", "classifier", "heads", "language", "prediction", "training", "study", "methods"),
         "problems",
         *("transforms", "models"),
-        *("data", "data.tasks", "data.questions", "memory", "metrics", "analysis", "continual"),
+        *(
+            "data",
+            "data.tasks",
+            "data.questions",
+            "data.conversations",
+            "memory",
+            "metrics",
+            "analysis",
+            "continual",
+        ),
         *("dsi", "streams", "experts", "pretraining", "report", "config", "sweep"),
     )
 ]
