@@ -83,7 +83,8 @@ def test_the_default_models_do_not_follow_the_hubs_newest_revision(hub):
         names.update(re.findall(r"^(?:\w*MODEL|\w+\.model) = '([\w-]+/[\w.-]+)'", text, re.M))
     assert len(names) > 12
     unpinned = {name for name in names if files.fetch(name, ["config.json"]).name == "a" * 40}
-    assert unpinned == {"google-t5/t5-3b"}  # Only an overlay names it, and it has not been read.
+    # Only the configs for a TPU slice name these two, and neither has been read.
+    assert unpinned == {"google-t5/t5-3b", "meta-llama/Llama-3.1-8B-Instruct"}
     assert files.fetch(f"{packaged.SENTENCE_ENCODER}@main", ["config.json"]).name == "a" * 40
 
 
