@@ -1,15 +1,19 @@
 """Scores methods on what a language model keeps over four unlike stages, and on what they cost.
 
-Runs are kept in --work, so the same command resumes. It ends with a table, in which "Learnt" is the
-mean of each stage's exact match when it was learnt, "Final" the same after the last stage, and
-"General" the share of general questions whose response has the right answer. "Seconds" are those of
-training and of writing memories, without compiling, scoring or the general memory.
+Runs are kept in --work, so the same command resumes, and the table has every finished run there.
+"Learnt" is the mean of each stage's exact match when it was learnt, and "Final" the same after the
+last stage. "General" is the share of general questions whose response has the right answer. Each
+difference from generative memory has a 95% interval, from a paired bootstrap over the examples.
+"Training" has the seconds of training and of writing memories, and "With scoring" adds the study's
+scores after each stage. Neither has compiling, or what depends on the base model alone.
 """
 
 import argparse
+import itertools
 import json
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,9 +29,13 @@ import language_tasks  # noqa: E402
 from o_lora import OLora  # noqa: E402
 
 from lljax import Run, methods  # noqa: E402
+from lljax.data.conversations import read_texts  # noqa: E402
 from lljax.data.tasks import Benchmark  # noqa: E402
 from lljax.language import LanguageStudy  # noqa: E402
+from lljax.language.scores import last_responses  # noqa: E402
 from lljax.memory import PerClass  # noqa: E402
+from lljax.problems.responses import response_scores  # noqa: E402
+from lljax.problems.writing import base_model  # noqa: E402
 
 METHODS = {
     "lora": {"method": methods.Finetune()},
@@ -38,6 +46,7 @@ METHODS = {
     "o_lora": {"method": OLora()},
 }
 COSTLY_PHASES = ("train", "generator", "memory", "fisher")
+OUTCOME = "outcome.json"
 
 
 class TimedRun(Run):
@@ -63,23 +72,66 @@ class TimedRun(Run):
         return artifact
 
 
-def figures(study, folder, others):
+def outcome(study, folder, questions, others):
+    """Runs a study, and returns its costs and whether its last model is right on each example."""
     # Only what depends on the base model alone is taken over, so each method pays for its own fits.
-    reuse = [each for each in others if each != folder and (each / "results.json").exists()]
+    reuse = [each for each in others if (each / OUTCOME).exists()]
     with TimedRun(folder, reuse, explain_reuse=False) as run:
         results = study.run(run)
-    scores = results["metrics"]["exact_match"]
-    base, *_, last = (
-        each["probes"]["general.jsonl"]["contains_answer"] for each in results["general"]
-    )
-    seconds = sum(x for name, x in run.seconds().items() if name.split("/")[1] in COSTLY_PHASES)
-    print(folder.name, np.round(scores["matrix"][-1]), f"general {last:.0f} of {base:.0f}")
+        runtime = run.runtime(study.problem, study.eval_batch_size)
+    params = runtime.load(Run.open(folder).artifact(study.tasks.tasks[-1].name, "train"))
+    seconds = Counter()
+    for name, taken in run.seconds().items():
+        seconds[name.split("/")[1]] += taken
+    training = sum(seconds[phase] for phase in COSTLY_PHASES)
     return {
-        "Learnt": scores["learning"],
-        "Final": scores["average"],
-        "General": last,
-        "Seconds": seconds,
+        "learnt": results["metrics"]["exact_match"]["learning"],
+        "final": [each_score(runtime, params, t.test, "exact_match") for t in study.tasks.tasks],
+        "general": [each_score(runtime, params, questions, "contains_answer")],
+        "divergence": results["general"][-1]["divergence"],
+        "seconds": [training, training + seconds["scores"] + seconds["general"]],
     }
+
+
+def each_score(runtime, params, examples, measure):
+    conversations = [each.messages for each in examples]
+    responses = last_responses(runtime, params, conversations)
+    pairs = zip(responses, conversations, strict=True)
+    return [response_scores([text], [messages[-1][1]])[measure] for text, messages in pairs]
+
+
+def difference(runs, ours, key):
+    """Returns the mean difference on the seeds that both have, with its paired interval."""
+    if runs is ours or not (seeds := runs.keys() & ours.keys()):
+        return ""
+    generator, by_stage = np.random.default_rng(0), []
+    for stage in range(len(runs[min(seeds)][key])):
+        gaps = [np.subtract(runs[n][key][stage], ours[n][key][stage]) for n in seeds]
+        by_stage.append(np.mean(gaps, 0))
+    draws = [generator.choice(gaps, (10_000, len(gaps))).mean(1) for gaps in by_stage]
+    low, high = np.percentile(np.mean(draws, 0), [2.5, 97.5])
+    return f"{np.mean([*map(np.mean, by_stage)]):+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def print_table(work):
+    def of(name):
+        files = work.glob(f"{name}_[0-9]*/{OUTCOME}")
+        return {file.parent.name.split("_")[-1]: json.loads(file.read_text()) for file in files}
+
+    table = {name: runs for name in METHODS if (runs := of(name))}
+    print("| Method | Seeds | Learnt | Stages | Final | Difference | General | Difference ", end="")
+    print("| Divergence | Training | With scoring |\n" + "|---" * 11 + "|")
+    for name, runs in table.items():
+        ours, each = table.get("genmem", {}), [*runs.values()]
+        stages = np.mean([[*map(np.mean, run["final"])] for run in each], 0)
+        general, learnt, divergence = (
+            np.mean([run[key] for run in each]) for key in ("general", "learnt", "divergence")
+        )
+        cells = [name, len(runs), f"{learnt:.1f}", ", ".join(f"{x:.0f}" for x in stages)]
+        cells += [f"{stages.mean():.1f}", difference(runs, ours, "final")]
+        cells += [f"{general:.1f}", difference(runs, ours, "general"), f"{divergence:.2f}"]
+        cells += [f"{x:.0f} s" for x in np.min([run["seconds"] for run in each], 0)]
+        print("|", " | ".join(map(str, cells)), "|")
 
 
 def main():
@@ -97,21 +149,16 @@ def main():
     (work := flags.work / flags.split).mkdir(parents=True, exist_ok=True)
     language_tasks.write_general_questions(work / "general.jsonl", flags.split)
     tasks = Benchmark("four unlike stages", language_tasks.tasks(flags.data_dir, flags.split))
-    study = LanguageStudy(tasks, flags.model, probes=[str(work / "general.jsonl")])
-    table = {}
-    for name in flags.methods:
-        runs = []
-        for seed in flags.seeds:
-            others = [*work.glob(f"{name}_*")]
+    study, questions = LanguageStudy(tasks, flags.model), read_texts(work / "general.jsonl")
+    for seed, name in itertools.product(flags.seeds, flags.methods):
+        if not (file := work / f"{name}_{seed}" / OUTCOME).exists():
             own = replace(study, seed=seed, **METHODS[name])
-            runs.append(figures(own, work / f"{name}_{seed}", others))
-        table[name] = {key: np.array([run[key] for run in runs]) for key in runs[0]}
-    for name, columns in table.items():
-        cells = [
-            f"{key} {values.mean():.1f} ± {values.std():.1f}" for key, values in columns.items()
-        ]
-        print(f"{name:8}", "  ".join(cells))
-    print(f"For paired intervals, run: lljax report {work}/*_*")
+            others = sorted(work.glob(f"{name}_*"))
+            file.write_text(json.dumps(outcome(own, file.parent, questions, others)))
+    runtime = Run(work).runtime(study.problem, study.eval_batch_size)
+    base = each_score(runtime, base_model(runtime), questions, "contains_answer")
+    print_table(work)
+    print(f"The base model's general score is {np.mean(base):.1f}.")
 
 
 if __name__ == "__main__":

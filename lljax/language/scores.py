@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lljax.memory import Rows
+from lljax.models.decoder.chat import Messages
 from lljax.models.trees import Params
 from lljax.problems import writing
 from lljax.problems.language_data import LanguageData
@@ -24,18 +25,25 @@ def scores_on(runtime: Runtime, params: Params, data: LanguageData, split: str) 
         return {}
     scores = {}
     if conversations := [each.messages for each in data.texts(split) if each.messages]:
-        references = [messages[-1][1] for messages in conversations]
-        longest = max(len(data.chat.tokenizer.encode(text)) for text in references)
-        prompts = [data.chat.prompt(messages[:-1]) for messages in conversations]
-        room = rounded_up(longest + 16)  # A response may say a little more than its reference.
-        written = writing.write(runtime, params, prompts, room, title=f"{data.name}: scoring")
-        scores = response_scores([each.text for each in written], references)
+        responses = last_responses(runtime, params, conversations, f"{data.name}: scoring")
+        scores = response_scores(responses, [messages[-1][1] for messages in conversations])
     rows = data.rows(split)
     judged = writing.over_rows(runtime, runtime.problem.judge, params, rows)
     right, losses = (
         np.average(judged[key], weights=rows["loss_mask"]) for key in ("right", "losses")
     )
     return scores | {"token_accuracy": 100 * float(right), "loss": float(losses)}
+
+
+def last_responses(
+    runtime: Runtime, params: Params, conversations: Sequence[Messages], title: str = "Scoring"
+) -> list[str]:
+    """Returns the model's greedy responses, in place of each conversation's last turn."""
+    chat = runtime.problem.model.chat
+    longest = max(len(chat.tokenizer.encode(messages[-1][1])) for messages in conversations)
+    prompts = [chat.prompt(messages[:-1]) for messages in conversations]
+    room = rounded_up(longest + 16)  # A response may say a little more than its reference.
+    return [each.text for each in writing.write(runtime, params, prompts, room, title=title)]
 
 
 def general_text(runtime: Runtime, prompts: int, row_length: int) -> Rows:

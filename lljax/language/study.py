@@ -89,7 +89,7 @@ class LanguageStudy(Study):
     optimizer: Optimizer = "adam"
     learning_rate: float = 2e-3
     epochs: float = 2
-    least_steps: int = 60
+    least_steps: int = 100
     steps: int | None = None
     batch_size: int = 1
     row_length: int = 128

@@ -1,15 +1,17 @@
 """Generative memory for a language model, which needs none of its old training data."""
 
 import functools
+import itertools
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from lljax.data import SPLITS
 from lljax.data.conversations import Texts
 from lljax.errors import require, require_not_negative, require_positive
 from lljax.memory.rows import Rows, count, join, take
@@ -23,12 +25,14 @@ from lljax.problems.language_data import LanguageData
 from lljax.problems.packed_rows import rounded_up
 from lljax.study.optimizers import make_optimizer
 from lljax.training import Artifact, Budget, Dataset, Epochs, Fit, Method, Runtime, Stage
+from lljax.training.dataset import Split
 
 logger = logging.getLogger(__name__)
 
 GENERAL, MEMORY = "general_memory", "memory"  # The names of its phases.
 _TUNING = Lora(8, "kernel$")
-_ROUNDS = 3  # Of sampling, while too few prompts are new.
+_TEMPERATURES = (1.0, 1.2, 1.4)  # Of each round of sampling, while too few prompts are new.
+_CUE_WORDS, _CUE_CHARACTERS = 3, 24
 _LONGEST = 256  # Tokens of a generated prompt or response.
 _HELD_BACK = 10  # One text in so many is kept out of training, to measure what is remembered.
 
@@ -43,13 +47,13 @@ class SelfRehearsal(Method):
     """Holds a language model to its earlier predictions, on text that it wrote itself.
 
     Before the first stage, the base model writes general prompts and answers them. After each
-    stage, an adapter learns that stage's prompts and writes new ones like them, which the model
-    answers. Copies of the user's examples are dropped. In each step, the loss gains the KL
-    divergence from the stored predictions on one more batch of these texts.
+    stage, an adapter learns to write that stage's prompts from the first words of their responses.
+    It writes new ones, which the model answers. Copies of the user's examples are dropped. In each
+    step, the loss gains the KL divergence from the stored predictions on a batch of these texts.
 
     Attributes:
         strength: The weight of the divergence, where that of the stage's own loss is 1.
-        general_prompts: How many general prompts are drawn. With 0, there is no general memory.
+        general_prompts: How many general prompts are kept. With 0, there is no general memory.
         stage_prompts: How many prompts are kept like each stage's. With 0, none is.
         generator_steps: The steps in which an adapter learns a stage's prompts.
         general_share: The share of the replayed rows that are general, once there are others.
@@ -67,9 +71,9 @@ class SelfRehearsal(Method):
 
     strength: float = field(default=2.0, compare=False)
     general_prompts: int = 256
-    stage_prompts: int = 192
+    stage_prompts: int = 128
     generator_steps: int = 30
-    general_share: float = field(default=0.35, compare=False)
+    general_share: float = field(default=0.5, compare=False)
     name = "genmem"
     needs = ("chat", "epochs")
 
@@ -88,7 +92,7 @@ class SelfRehearsal(Method):
     def configure(self, stage: Stage, fit: Fit, state: Memories | None) -> Fit:
         memories = state or Memories(self._general_memory(stage), ())
         rows = functools.partial(self._replayed_rows, memories)
-        fit = fit.add_replay(stage.batches(rows, "replay"), self.strength, writing.divergence_loss)
+        fit = fit.add_replay(stage.batches(rows, "replay"), self.strength)
         return fit.record(rehearsal=[self.strength, self.general_share])
 
     def consolidate(self, stage: Stage, model: Artifact, state: Memories | None) -> Memories:
@@ -102,7 +106,8 @@ class SelfRehearsal(Method):
             prompts, make_optimizer("adam", 2e-3), budget, settings, stage.seed_for("generator")
         )
         tuned = stage.fit("generator", fit.replace(execution=stage.plain_fit().execution))
-        arguments = stage.runtime, stage.data, tuned, model, self.stage_prompts
+        splits = [Split(stage.data, name) for name in SPLITS]
+        arguments = stage.runtime, splits, tuned, model, self.stage_prompts
         memory = stage.map(MEMORY, _stage_memory, *arguments, stage.seed_for("prompts"))
         return Memories(general, (*of_stages, memory))
 
@@ -144,23 +149,34 @@ class _Prompts(Dataset):
         return self.data.fingerprint
 
     def rows(self, split: str = "train") -> Rows:
-        whole = (self.data.chat.user_turn(text) for text in _prompts_of(self.data.texts(split)))
-        return self.data.pack(_shortened(each, self.data.max_length) for each in whole)
+        return self.data.pack(
+            itertools.starmap(self._tokens, _cued_prompts(self.data.texts(split)))
+        )
+
+    def _tokens(self, cue: str, prompt: str) -> Tokens:
+        chat = self.data.chat
+        ids = chat.user_turn(f"{cue} {prompt}" if cue else prompt).ids[: self.data.max_length + 1]
+        given = min(len(chat.user_turn(cue, ends=False).ids), len(ids) - 1)
+        return Tokens(ids, [place >= given for place in range(len(ids))])
 
 
 def _general_memory(runtime: Runtime, prompts: int, row_length: int) -> dict[str, Rows]:
     params, chat = writing.base_model(runtime), runtime.problem.model.chat
-    asked = [*map(chat.prompt, writing.general_prompts(runtime, params, prompts, seed=1))]
+    drawn = writing.general_prompts(runtime, params, prompts + prompts // 2, seed=1)
+    # More short ones fit a row, and they are the ones that a stage's own responses leak into.
+    shortest = sorted(drawn, key=lambda messages: len(messages[0][1]))[:prompts]
+    asked = [chat.prompt(messages) for messages in drawn if messages in shortest]
     texts = writing.answered(runtime, params, asked, room=32)
     return _without_empty({"train": writing.with_predictions(runtime, params, texts, row_length)})
 
 
 def _stage_memory(
-    runtime: Runtime, data: LanguageData, tuned: Artifact, model: Artifact, wanted: int, seed: int
+    runtime: Runtime, splits: list[Split], tuned: Artifact, model: Artifact, wanted: int, seed: int
 ) -> dict[str, Rows]:
     """Returns rows of new prompts with the model's responses: for `train`, and some `held_back`."""
+    data = cast(LanguageData, splits[0].data)
     chat, examples, params = data.chat, data.texts(), runtime.load(model)
-    is_copy = CopyFinder([*data.task.train, *data.task.dev, *data.task.test])
+    is_copy = CopyFinder([text for each in splits for text in getattr(data.task, each.name)])
     prompts = _new_prompts(
         runtime, data, runtime.pretrained | tuned.params(), is_copy, wanted, seed
     )
@@ -178,16 +194,17 @@ def _stage_memory(
         texts = [each for each in texts if not is_copy(chat.text(each.ids[1:])[0])]
     logger.info("%s: the memory has %d generated texts.", data.name, len(texts))
     if len(texts) < min(_HELD_BACK, wanted):
-        line = (
+        logger.warning(
             "Nearly all that was generated for %s were copies, so later stages may lose it. Give "
+            "it more examples, in several wordings.",
+            data.name,
         )
-        logger.warning(line + "it more examples, in several wordings.", data.name)
     held_back = texts[_HELD_BACK - 1 :: _HELD_BACK]
-    splits = {"train": [text for text in texts if text not in held_back], "held_back": held_back}
+    parts = {"train": [text for text in texts if text not in held_back], "held_back": held_back}
     return _without_empty(
         {
             split: writing.with_predictions(runtime, params, own, data.row_length)
-            for split, own in splits.items()
+            for split, own in parts.items()
         }
     )
 
@@ -200,37 +217,45 @@ def _new_prompts(
     wanted: int,
     seed: int,
 ) -> list[str]:
-    """Returns up to `wanted` different prompts, none of which is a copy of a real one."""
-    room = rounded_up(_usual_length(data, [*_prompts_of(data.texts())]))
-    opening, found = data.chat.user_turn(ends=False).ids, dict[str, None]()
-    for attempt in range(_ROUNDS):
+    """Returns up to `wanted` different prompts, none of which is a copy of a real one.
+
+    The cues take turns, so that each label or fact has its prompts, however rare it is.
+    """
+    cues, prompts = zip(*_cued_prompts(data.texts()), strict=True)
+    room, distinct = rounded_up(_usual_length(data, prompts)), sorted({*cues})
+    order = np.resize(np.random.default_rng(seed).permutation(len(distinct)), wanted)
+    waiting, found = [distinct[n] for n in order], dict[str, None]()
+    for attempt, temperature in enumerate(_TEMPERATURES):
+        begun = [data.chat.user_turn(cue, ends=False).ids for cue in waiting]
         written = writing.write(
-            runtime, params, [opening] * wanted, room, 1, seed + attempt, "Prompts"
+            runtime, params, begun, room, temperature, seed + attempt, "Prompts"
         )
-        texts = (each.text.strip() for each in written)
-        found |= dict.fromkeys(text for text in texts if text and not is_copy(text))
-        if len(found) >= 0.75 * wanted:
+        tried, waiting = waiting, []
+        for cue, each in zip(tried, written, strict=True):
+            if (text := each.text.strip()) and text not in found and not is_copy(text):
+                found[text] = None
+            else:
+                waiting.append(cue)
+        if len(waiting) <= wanted / 4:
             break
-    return [*found][:wanted]
+    return [*found]
 
 
-def _prompts_of(texts: Texts) -> Iterator[str]:
+def _cued_prompts(texts: Texts) -> Iterator[tuple[str, str]]:
+    """Yields each last prompt after its cue, the opening of its response. A document has no cue."""
     for messages, document in texts:
         if messages:
-            yield next(text for role, text in reversed(messages) if role == "user")
+            prompt = next(text for role, text in reversed(messages) if role == "user")
+            yield " ".join(messages[-1][1].split()[:_CUE_WORDS])[:_CUE_CHARACTERS] + " |", prompt
         else:  # Each of a document's paragraphs may be where a reader begins.
             paragraphs = filter(str.strip, re.split(r"\n\s*\n", document))
-            yield from (" ".join(each.split()[:8])[:60] for each in paragraphs)
+            yield from (("", " ".join(each.split()[:8])[:60]) for each in paragraphs)
 
 
 def _usual_length(data: LanguageData, texts: Sequence[str]) -> int:
     """Returns a number of tokens that nine in ten of the texts fit, with their end."""
     lengths = [sum(data.chat.user_turn(text).learnt) for text in texts[:1000]]
     return min(_LONGEST, data.max_length // 2, int(np.quantile(lengths, 0.9)) + 1)
-
-
-def _shortened(tokens: Tokens, length: int) -> Tokens:
-    return Tokens(tokens.ids[: length + 1], tokens.learnt[: length + 1])
 
 
 def _without_empty(splits: dict[str, Rows]) -> dict[str, Rows]:

@@ -101,11 +101,15 @@ class Classify(Problem):
             return batch
         return batch | {"inputs": self.augmentation(batch["inputs"], batch["seeds"])}
 
-    def separate_losses(self, params: Params, batch: Any) -> dict[str, jax.Array] | None:
-        is_plain = type(self).loss is Classify.loss and not self.encoder and "weights" not in batch
-        if not is_plain or self.body.couples_examples:
+    def paired_losses(self, params: Params, new: Any, replayed: Any) -> tuple[Sums, Sums] | None:
+        is_plain = type(self).loss is Classify.loss and not self.encoder and "weights" not in new
+        layouts = [jax.tree.map(lambda x: (x.shape, x.dtype), batch) for batch in (new, replayed)]
+        if not is_plain or self.body.couples_examples or layouts[0] != layouts[1]:
             return None
-        return {"label": label_losses(self.logits(params, batch), batch)}
+        both = self.augment(jax.tree.map(lambda *arrays: jnp.concatenate(arrays), new, replayed))
+        halves = jnp.split(label_losses(self.logits(params, both), both), 2)
+        first, second = (Sums({"label": each.sum()}, jnp.float32(len(each))) for each in halves)
+        return first, second
 
     def predict(self, params: Params, rows: Any) -> jax.Array:
         """Returns the likeliest output of each row, among those that it may have."""

@@ -3,7 +3,8 @@
 Parameters are `body` and, where there are adapters, `lora`. A batch has `inputs`, `labels` (the
 token that follows each input) and `loss_mask` (the weight of each label, which is 0 in a prompt).
 All three are [rows, tokens], padded on the right. Where a row holds several examples, `segments`
-tells them apart. Rows may have `weights` too.
+tells them apart. Rows may have `weights` too. Rows with `likeliest` and `log_shares`, an earlier
+model's predictions, have the KL divergence from those as their loss.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ from lljax.training.problem import ON_HOST, Apply
 
 _LOGITS_AT_ONCE = 256  # Tokens of each row. A long row's logits would outgrow all else.
 _FEWEST_SCORED = 32
+_LIKELIEST = 32  # So many tokens' probabilities are kept at each place, and the rest count as one.
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,17 @@ class NextTokens(Problem):
         return mask * batch["weights"][:, None] if "weights" in batch else mask
 
     def loss(self, params: Params, batch: Any) -> Sums:
-        losses = self.for_each_token(_cross_entropy, params, batch, batch["labels"])
-        weights = self.token_weights(batch)
-        return Sums({"tokens": (losses * weights).sum()}, weights.sum())
+        decoder = self._decoder(params)
+        return self._loss(decoder, decoder.states(batch["inputs"], batch.get("segments")), batch)
+
+    def paired_losses(self, params: Params, new: Any, replayed: Any) -> tuple[Sums, Sums] | None:
+        is_plain = type(self).loss is NextTokens.loss and "segments" in new.keys() & replayed.keys()
+        if not is_plain or new["inputs"].shape[1] != replayed["inputs"].shape[1]:
+            return None
+        decoder, count = self._decoder(params), len(new["inputs"])
+        both = (jnp.concatenate([new[key], replayed[key]]) for key in ("inputs", "segments"))
+        first, second = jnp.split(decoder.states(*both), [count])
+        return self._loss(decoder, first, new), self._loss(decoder, second, replayed)
 
     def for_each_token(
         self, function: Callable[..., Any], params: Params, batch: Any, *columns: jax.Array
@@ -98,30 +108,27 @@ class NextTokens(Problem):
             batch: Collated rows.
             *columns: Arrays [rows, tokens, ...] of the batch.
         """
-        decoder, (count, length) = self._decoder(params), batch["inputs"].shape
-        states, rows = decoder.states(batch["inputs"], batch.get("segments")), jnp.arange(count)
-        places = batch.get("scored", jnp.broadcast_to(jnp.arange(length), (count, length)))
+        decoder = self._decoder(params)
+        states = decoder.states(batch["inputs"], batch.get("segments"))
+        return _for_each_token(function, decoder, states, batch, *columns)
 
-        def at(places: jax.Array) -> Any:
-            own_states, *own_columns = (x[rows[:, None], places] for x in (states, *columns))
-            return function(decoder.logits(own_states), *own_columns)
+    def predictions(self, params: Params, rows: Any) -> dict[str, jax.Array]:
+        """Returns the `likeliest` tokens at each place, and their probabilities as `log_shares`."""
 
-        if places.shape[1] <= _LOGITS_AT_ONCE:
-            results = at(places)
-        else:
-            places = jnp.pad(places, [(0, 0), (0, -places.shape[1] % _LOGITS_AT_ONCE)], "edge")
-            chunks = places.reshape(count, -1, _LOGITS_AT_ONCE).swapaxes(0, 1)
-            results = jax.tree.map(
-                lambda x: x.swapaxes(0, 1).reshape(count, -1, *x.shape[3:]),
-                jax.lax.map(jax.checkpoint(at), chunks),
-            )
+        def likeliest(logits: jax.Array) -> dict[str, jax.Array]:
+            best, tokens = jax.lax.top_k(logits, min(_LIKELIEST, logits.shape[-1] - 1))
+            return {"likeliest": tokens, "log_shares": best - _normaliser(logits)}
 
-        def spread(x: jax.Array) -> jax.Array:
-            return (
-                jnp.zeros((count, length, *x.shape[2:]), x.dtype).at[rows[:, None], places].set(x)
-            )
+        return self.for_each_token(likeliest, params, rows)
 
-        return jax.tree.map(spread, results)
+    def compare(self, params: Params, rows: Any) -> dict[str, jax.Array]:
+        """Returns each token's `divergence` from the rows' `predictions`, and if it `is_same`."""
+
+        def compared(logits: jax.Array, tokens: jax.Array, was: jax.Array) -> dict[str, jax.Array]:
+            is_same = logits.argmax(-1) == tokens[..., 0]
+            return {"divergence": _divergence(logits, tokens, was), "is_same": is_same}
+
+        return self.for_each_token(compared, params, rows, rows["likeliest"], rows["log_shares"])
 
     def judge(self, params: Params, rows: Any) -> dict[str, jax.Array]:
         """Returns each token's loss as `losses`, and as `right` whether it is the likeliest."""
@@ -182,6 +189,16 @@ class NextTokens(Problem):
         mistakes = by_example(~apply(self.judge, params, rows)["right"], rows)
         return {"exact_match": 100 * float((mistakes == 0).mean())}
 
+    def _loss(self, decoder: Decoder, states: jax.Array, batch: Any) -> Sums:
+        weights = self.token_weights(batch)
+        if "likeliest" in batch:
+            kept = batch["likeliest"], batch["log_shares"]
+            name, losses = "divergence", _for_each_token(_divergence, decoder, states, batch, *kept)
+        else:
+            labels = batch["labels"]
+            name, losses = "tokens", _for_each_token(_cross_entropy, decoder, states, batch, labels)
+        return Sums({name: (losses * weights).sum()}, weights.sum())
+
     def _drawn(self, params: Params, rows: Any) -> jax.Array:
         def draw(logits: jax.Array, seed: jax.Array) -> jax.Array:
             return jax.random.categorical(jax.random.key(seed), logits)
@@ -193,5 +210,53 @@ class NextTokens(Problem):
         return bind(Decoder, self.config, body)
 
 
+def _for_each_token(
+    function: Callable[..., Any],
+    decoder: Decoder,
+    states: jax.Array,
+    batch: Any,
+    *columns: jax.Array,
+) -> Any:
+    count, length = batch["inputs"].shape
+    rows = jnp.arange(count)
+    places = batch.get("scored", jnp.broadcast_to(jnp.arange(length), (count, length)))
+
+    def at(places: jax.Array) -> Any:
+        own_states, *own_columns = (x[rows[:, None], places] for x in (states, *columns))
+        return function(decoder.logits(own_states), *own_columns)
+
+    if places.shape[1] <= _LOGITS_AT_ONCE:
+        results = at(places)
+    else:
+        places = jnp.pad(places, [(0, 0), (0, -places.shape[1] % _LOGITS_AT_ONCE)], "edge")
+        chunks = places.reshape(count, -1, _LOGITS_AT_ONCE).swapaxes(0, 1)
+        results = jax.tree.map(
+            lambda x: x.swapaxes(0, 1).reshape(count, -1, *x.shape[3:]),
+            jax.lax.map(jax.checkpoint(at), chunks),
+        )
+
+    def spread(x: jax.Array) -> jax.Array:
+        return jnp.zeros((count, length, *x.shape[2:]), x.dtype).at[rows[:, None], places].set(x)
+
+    return jax.tree.map(spread, results)
+
+
 def _cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+
+def _divergence(logits: jax.Array, tokens: jax.Array, was: jax.Array) -> jax.Array:
+    """Returns the KL divergence of the logits from `was`, the log probabilities of some tokens."""
+    now = jnp.take_along_axis(logits, tokens, -1) - _normaliser(logits)
+    was, now = _with_the_rest(was), _with_the_rest(now)
+    return (jnp.exp(was) * (was - now)).sum(-1)
+
+
+def _normaliser(logits: jax.Array) -> jax.Array:
+    return jax.nn.logsumexp(logits, -1, keepdims=True)
+
+
+def _with_the_rest(log_shares: jax.Array) -> jax.Array:
+    """Appends the log probability of all other tokens together. The floor is float32's rounding."""
+    rest = jnp.maximum(1 - jnp.exp(log_shares).sum(-1, keepdims=True), 1e-6)
+    return jnp.concatenate([log_shares, jnp.log(rest)], -1)

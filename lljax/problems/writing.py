@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from lljax.fingerprint import seed_for
@@ -12,7 +10,6 @@ from lljax.memory import Rows
 from lljax.models.decoder.chat import Messages, Tokens
 from lljax.models.trees import Params
 from lljax.problems.generator import Generator
-from lljax.problems.next_tokens import NextTokens
 from lljax.problems.packed_rows import (
     by_example,
     packed,
@@ -20,12 +17,9 @@ from lljax.problems.packed_rows import (
     rounded_up,
     with_equal_examples,
 )
-from lljax.training import Runtime, Sums
+from lljax.training import Runtime
 
-_LIKELIEST = 32  # So many tokens' probabilities are kept at each place, and the rest count as one.
-_TOKENS_AT_ONCE = (
-    8192  # Of the rows that are scored, or of the prompts and responses being written.
-)
+_TOKENS_AT_ONCE = 8192  # The most tokens of the prompts and responses that are written together.
 _PROMPT_TOKENS = 32
 # The first words of general prompts. Left to itself, a model writes long requests of a few kinds.
 _OPENINGS = (
@@ -117,20 +111,13 @@ def with_predictions(
     if not texts:
         return {}
     rows = with_equal_examples(packed(texts, row_length))
-    return rows | over_rows(runtime, _Predictions(runtime.problem).likeliest, params, rows)
+    return rows | over_rows(runtime, runtime.problem.predictions, params, rows)
 
 
 def over_rows(runtime: Runtime, function: Any, params: Params, rows: Rows) -> Any:
     """Runs `function(params, batch)` over packed rows, with about a thousand tokens at a time."""
     size = max(1, _TOKENS_AT_ONCE // 8 // rows["inputs"].shape[1])
     return runtime.apply(function, params, runtime.problem.collate(rows), size)
-
-
-def divergence_loss(problem: NextTokens, params: Params, batch: Any) -> Sums:
-    """Returns the KL divergence from the kept predictions, as the mean over each text's tokens."""
-    divergences = _Predictions(problem).compared(params, batch)["divergence"]
-    weights = problem.token_weights(batch)
-    return Sums({"divergence": (divergences * weights).sum()}, weights.sum())
 
 
 def how_much_is_kept(runtime: Runtime, params: Params, rows: Rows) -> dict[str, float]:
@@ -140,7 +127,7 @@ def how_much_is_kept(runtime: Runtime, params: Params, rows: Rows) -> dict[str, 
         The number of `texts`, the mean `divergence` in nats for a token, and in percent the
         `same_tokens` and the `same_responses` that greedy decoding would give.
     """
-    found = over_rows(runtime, _Predictions(runtime.problem).compared, params, rows)
+    found = over_rows(runtime, runtime.problem.compare, params, rows)
     differing = by_example(~found["is_same"] * rows["loss_mask"], rows)
     return {
         "texts": len(differing),
@@ -148,34 +135,3 @@ def how_much_is_kept(runtime: Runtime, params: Params, rows: Rows) -> dict[str, 
         "same_tokens": 100 * float(1 - differing.mean()),
         "same_responses": 100 * float((differing == 0).mean()),
     }
-
-
-class _Predictions(NamedTuple):
-    problem: NextTokens
-
-    def likeliest(self, params: Params, batch: Any) -> dict[str, jax.Array]:
-        def of(logits: jax.Array) -> dict[str, jax.Array]:
-            best, tokens = jax.lax.top_k(logits, min(_LIKELIEST, logits.shape[-1] - 1))
-            return {"likeliest": tokens, "log_shares": best - _normaliser(logits)}
-
-        return self.problem.for_each_token(of, params, batch)
-
-    def compared(self, params: Params, batch: Any) -> dict[str, jax.Array]:
-        def of(logits: jax.Array, tokens: jax.Array, was: jax.Array) -> dict[str, jax.Array]:
-            now = jnp.take_along_axis(logits, tokens, -1) - _normaliser(logits)
-            was, now = _with_the_rest(was), _with_the_rest(now)
-            divergence = (jnp.exp(was) * (was - now)).sum(-1)
-            return {"divergence": divergence, "is_same": logits.argmax(-1) == tokens[..., 0]}
-
-        kept = batch["likeliest"], batch["log_shares"]
-        return self.problem.for_each_token(of, params, batch, *kept)
-
-
-def _normaliser(logits: jax.Array) -> jax.Array:
-    return jax.nn.logsumexp(logits, -1, keepdims=True)
-
-
-def _with_the_rest(log_shares: jax.Array) -> jax.Array:
-    """Appends the log probability of all other tokens together. The floor is float32's rounding."""
-    rest = jnp.maximum(1 - jnp.exp(log_shares).sum(-1, keepdims=True), 1e-6)
-    return jnp.concatenate([log_shares, jnp.log(rest)], -1)

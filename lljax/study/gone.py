@@ -40,7 +40,8 @@ def load_tasks(source: Any, run: Run, study: str) -> Benchmark[Any]:
             "--gin.Run.accept_missing_data=True, or give Run accept_missing_data=True.",
         )
         line = "Going on from what %s has learnt of %s. Their data is gone, so they are not scored."
-        logger.warning(line, folder.folder, ", ".join(gone))
+        if not (folder.folder / "language_model.json").exists():  # There, it always is.
+            logger.warning(line, folder.folder, ", ".join(gone))
     is_named_by_tasks = set(benchmark.name.split(" + ")) == set(here)
     name = " + ".join(tasks) if is_named_by_tasks and [*tasks] != [*here] else benchmark.name
     return dataclasses.replace(benchmark, name=name, tasks=[*tasks.values()])

@@ -93,22 +93,16 @@ class Objective:
             sums = _with_term(sums, key, sums.count * jnp.float32(value))
         return sums
 
-    def joined(self, weight: float, params: Params, pair: tuple[Any, Any]) -> Sums | None:
-        """Returns the loss on a new batch plus `weight` times that on a replayed one, in one pass.
+    def joined(self, weight: Any, params: Params, pair: tuple[Any, Any]) -> Sums | None:
+        """Returns the sums on a new batch plus `weight` times those on a replayed one, in one pass.
 
-        It returns None if the two cannot go through the model together.
+        The count is the new batch's. It returns None if the two cannot share a pass.
         """
-        layouts = [jax.tree.map(lambda x: (x.shape, x.dtype), batch) for batch in pair]
-        if self.losses or layouts[0] != layouts[1]:
+        if self.losses or not (both := self.problem.paired_losses(self._seen(params), *pair)):
             return None
-        both = self.problem.augment(jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *pair))
-        if (losses := self.problem.separate_losses(self._seen(params), both)) is None:
-            return None
-        terms: dict[str, jax.Array] = {}
-        for key, each in losses.items():
-            new, replayed = jnp.split(each, 2)
-            terms |= {key: new.sum(), REPLAYED + key: weight * replayed.sum()}
-        return Sums(terms, jnp.float32(len(new)))
+        new, replayed = both
+        weighted = {REPLAYED + key: weight * total for key, total in replayed.terms.items()}
+        return Sums(new.terms | weighted, new.count)
 
     def _seen(self, params: Params) -> Params:
         return self.view(params) if self.view else params

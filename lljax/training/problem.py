@@ -70,10 +70,10 @@ class Problem:
         """Returns the loss of one example, which has no batch axis, in evaluation mode."""
         return self.loss(params, jax.tree.map(lambda x: x[None], example)).total
 
-    def separate_losses(self, params: Params, batch: Any) -> dict[str, jax.Array] | None:
-        """Returns the terms of `loss` for each example, or None if examples affect each other.
+    def paired_losses(self, params: Params, new: Any, replayed: Any) -> tuple[Sums, Sums] | None:
+        """Returns `loss` on each of two batches, from one pass through the model, which is faster.
 
-        With these, a new and a replayed batch go through the model together, which is faster.
+        It returns None if they cannot go together, as when examples affect each other.
         """
         return None
 

@@ -71,7 +71,8 @@ class TrainStep:
         def means(name: str, params: Params) -> tuple[Sums, Params]:
             loss: Callable[[Params, Any], Any]
             if is_joined and name == "main":
-                loss = functools.partial(self.objective.joined, self.replay_weight)
+                weight = self.replay_weight * self._ratio_of_tokens(*batches[name])
+                loss = functools.partial(self.objective.joined, weight)
             else:
                 ratio = self._tokens_per_example(batches[name])
                 loss = functools.partial(
@@ -121,12 +122,21 @@ class TrainStep:
 
     def _tokens_per_example(self, parts: Any) -> Any:
         """Returns the mean over the whole batch, if the problem's loss is a mean over tokens."""
+        if not (counts := self._tokens_and_examples(parts)):
+            return 1
+        return counts[0] / jnp.maximum(counts[1], 1)
+
+    def _ratio_of_tokens(self, new: Any, replayed: Any) -> Any:
+        """Returns the factor by which a replayed batch's sums can share the new one's count."""
+        ours, theirs = self._tokens_and_examples(new), self._tokens_and_examples(replayed)
+        return ours[0] / jnp.where(theirs[0] > 0, theirs[0], 1) if ours and theirs else 1
+
+    def _tokens_and_examples(self, parts: Any) -> tuple[jax.Array, jax.Array] | None:
         weights = jax.vmap(jax.vmap(self.objective.problem.token_weights))(parts)
         if weights is None:
-            return 1
+            return None
         counts = weights.sum(), jnp.float32(weights.any(-1).sum())
-        tokens, examples = self.all_reduce(counts) if self.all_reduce else counts
-        return tokens / jnp.maximum(examples, 1)
+        return self.all_reduce(counts) if self.all_reduce else counts
 
     def _logged(self, sums: Mapping[str, Sums], is_joined: bool) -> dict[str, jax.Array]:
         """Returns the main batch's loss, and each batch's terms as `loss/BATCH/TERM`."""

@@ -1,7 +1,9 @@
 """The study of a language model, its generative memory, and its scores."""
 
 import importlib
+import itertools
 import json
+from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +12,15 @@ import pytest
 from scipy.special import rel_entr, softmax
 
 from lljax import Run
-from lljax.data.conversations import GeneratedLanguageTasks, Text
+from lljax.data.conversations import GeneratedLanguageTasks, LanguageTask, Text
 from lljax.language import LanguageStudy
-from lljax.methods import Finetune
+from lljax.memory import PerClass
+from lljax.methods import ExperienceReplay, Finetune, SelfRehearsal, language_memory
 from lljax.methods.copies import CopyFinder
-from lljax.problems import writing
+from lljax.models import trees
+from lljax.problems import NextTokens, writing
 from lljax.problems.responses import response_scores
+from lljax.training import stepper
 
 SETTINGS = {"steps": 6, "row_length": 32, "general_prompts": 4, "dtype": "float32"}
 STUDY = LanguageStudy(GeneratedLanguageTasks(3), "random:tiny", Finetune(), **SETTINGS)
@@ -46,7 +51,7 @@ def test_the_divergence_is_the_mean_over_texts_of_kl_with_the_unlikely_tokens_as
         p, q = (softmax(np.float64(runtime.problem.logits(x, batch)[0]), -1) for x in (was, now))
         p, q = (np.take_along_axis(x, (-p).argsort(1)[:, :32], 1) for x in (p, q))
         expected.append(np.mean(rel_entr(p, q).sum(1) + rel_entr(1 - p.sum(1), 1 - q.sum(1))))
-    sums = writing.divergence_loss(runtime.problem, now, rows)
+    sums = runtime.problem.loss(now, rows)
     kept = writing.how_much_is_kept(runtime, now, rows)
     assert [sums.total / sums.count, kept["divergence"]] == pytest.approx(
         [np.mean(expected)] * 2, 1e-3
@@ -132,3 +137,42 @@ def test_the_step_of_an_8b_model_lowers_with_its_state_spread(
     assert process.wait() == 0, process.output()
     (phase,) = json.loads(process.output().splitlines()[-1])["phases"]
     assert phase["argument_bytes_per_chip"] == pytest.approx(8.03e9 * bytes_for_each_weight, 0.03)
+
+
+@pytest.mark.parametrize("method", [SelfRehearsal(2, 4, 4, 2), ExperienceReplay(PerClass(4))])
+def test_one_pass_for_both_batches_gives_what_two_give(tmp_path, method, monkeypatch):
+    def last_adapters(name):
+        settings = {"optimizer": "sgd", "learning_rate": 0.5, "batch_size": 2, "microbatches": 2}
+        study = replace(STUDY, tasks=GeneratedLanguageTasks(2), method=method, **settings)
+        with Run(tmp_path / name) as run:
+            replace(study, row_length=128).run(run)
+        return trees.by_path(Run.open(run.folder).artifact("task2", "train").load())
+
+    passes, paired = [], NextTokens.paired_losses
+    monkeypatch.setattr(stepper, "_compiled", OrderedDict())
+    monkeypatch.setattr(
+        NextTokens, "paired_losses", lambda *given: passes.append(x := paired(*given)) or x
+    )
+    together = last_adapters("one")
+    assert passes and all(passes)
+    monkeypatch.setattr(stepper, "_compiled", OrderedDict())
+    monkeypatch.setattr(NextTokens, "paired_losses", lambda *_: None)
+    for path, apart in last_adapters("two").items():
+        np.testing.assert_allclose(together[path], apart, atol=1e-4)
+
+
+def test_each_opening_of_a_response_gets_its_share_of_the_prompts(monkeypatch):
+    texts = [Text.pair(f"q{n}", "usual") for n in range(50)] + [Text.pair("r", "a rare one, too")]
+    data, numbers = STUDY.data_of(LanguageTask.of("t", texts, [])), itertools.count()
+
+    def write(runtime, params, begun, room, temperature, *_):
+        cues = [data.chat.text(ids)[0] for ids in begun]
+        is_copied = [temperature == 1 and "rare" in cue for cue in cues]
+        return [
+            writing.Written([], "r" if copies else f"{cue} {next(numbers)}", True)
+            for cue, copies in zip(cues, is_copied, strict=True)
+        ]
+
+    monkeypatch.setattr(writing, "write", write)
+    prompts = language_memory._new_prompts(None, data, {}, CopyFinder(texts), 8, seed=0)
+    assert len(prompts) == 8 and sum("a rare one, |" in each for each in prompts) == 4
