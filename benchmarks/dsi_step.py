@@ -1,7 +1,8 @@
 """Times the DSI train step against transformers on PyTorch.
 
 Both sides train T5-small and a head of 50,000 docids with Adafactor and dropout 0.1, on the same
-batches of 128 examples, in turns and each in a process of its own. The cases:
+batches of 128 examples, in turns and each in a process of its own. The peer runs with and
+without torch.compile, and the faster counts. The cases:
 
   float32, bfloat16   documents only, 32 tokens each
   mixture             float32 on documents and queries at r = 2; the peer pads to the longest row
@@ -24,12 +25,13 @@ WARM_UP = 1
 
 
 def compare(case, flags, peer):
-    """Each side's figures for every round, and its device. With no `peer`, only ours."""
+    """Returns each side's figures for every round, the peer's in its faster mode, if any."""
     steps = range(WARM_UP + flags.rounds * flags.steps)
     with tempfile.TemporaryDirectory() as folder:
         arguments = (case, flags.model, folder)
         ours = Side(sys.executable, "dsi_step_ours.py", *arguments, len(steps), flags.data_dir)
-        sides = [ours, Side(peer, "dsi_step_torch.py", *arguments)] if peer else [ours]
+        modes = flags.peer_modes if peer else []
+        sides = [ours, *(Side(peer, "dsi_step_torch.py", *arguments, mode) for mode in modes)]
         starts = steps[WARM_UP :: flags.steps]
         turns = [steps[:WARM_UP], *(steps[at : at + flags.steps] for at in starts)]
         figures = [
@@ -37,7 +39,8 @@ def compare(case, flags, peer):
         ]
         for side in sides:
             side.close()
-    return zip(*figures[1:], strict=True)
+    ours, *theirs = zip(*figures[1:], strict=True)
+    return ours, min(theirs, key=lambda rounds: per_step(rounds, "seconds"), default=None)
 
 
 def per_step(rounds, figure):
@@ -53,13 +56,15 @@ def main():
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--rounds", type=int, default=3, help="timed turns")
     parser.add_argument("--steps", type=int, default=10, help="in a turn; the engine takes ten")
+    modes = ["eager", "compiled"]
+    parser.add_argument("--peer-modes", nargs="+", choices=modes, default=modes)
     parser.add_argument("--json", action="store_true", help="end with a line of JSON")
     flags = parser.parse_args()
 
     peer, ratios, details = peer_python("torch", TORCH_PEER), {}, {}
     for case in flags.cases:
         if case == "bfloat16" and not suits_bfloat16(peer):
-            (ours,) = compare(case, flags, None)
+            ours, _ = compare(case, flags, None)
             details[case] = {"ours": ours}
             print(
                 f"{case}: our step {per_step(ours, 'seconds'):.2f} s; peak memory "
@@ -73,7 +78,7 @@ def main():
         ratios[case], details[case] = their_step / our_step, {"ours": ours, "peer": theirs}
         print(
             f"{case}: {ratios[case]:.2f}x, on {ours[0]['device']} and {theirs[0]['device']}. "
-            f"Step {our_step:.2f} s against {their_step:.2f} s; peak memory "
+            f"Step {our_step:.2f} s against {their_step:.2f} s, {theirs[0]['mode']}; peak memory "
             f"{ours[-1]['peak_bytes'] / 1e9:.2f} against {theirs[-1]['peak_bytes'] / 1e9:.2f} GB; "
             f"input pipeline {per_step(ours, 'input_seconds') / our_step:.2%} of a step.",
             flush=True,

@@ -21,17 +21,15 @@ def slowdown():
     return seconds(torch.bfloat16) / seconds(torch.float32)
 
 
-def main(case, model, folder):
-    batches = dict(np.load(Path(folder) / "batches.npz"))
-    t5 = T5Model.from_pretrained(model).to(device).train()
-    width = t5.config.d_model
-    rows = torch.nn.Parameter(torch.randn(int(batches["count"]), width, device=device))
+def dsi_step(t5, docids, is_bfloat16, wrap):
+    """Returns a function that takes a step on tokens and labels. `wrap` may compile its loss."""
+    t5, width = t5.to(device).train(), t5.config.d_model
+    rows = torch.nn.Parameter(torch.randn(docids, width, device=device))
     optimizer = Adafactor([*t5.parameters(), rows], lr=1e-3, relative_step=False)
 
-    def step(index):
-        inputs, docids = batches["inputs"][index], batches["docids"][index]
-        tokens = torch.tensor(inputs[:, : (inputs > 0).sum(1).max()], device=device).long()
-        with torch.autocast(device, torch.bfloat16, enabled=case == "bfloat16"):
+    @wrap
+    def loss_of(tokens, labels):
+        with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16):
             outputs = t5(
                 input_ids=tokens,
                 attention_mask=tokens > 0,
@@ -39,14 +37,28 @@ def main(case, model, folder):
                 use_cache=False,
             )
             logits = (outputs.last_hidden_state[:, 0] * width**-0.5) @ rows.T
-        labels = torch.tensor(docids, device=device).long()
-        loss = torch.nn.functional.cross_entropy(logits.float(), labels)
-        loss.backward()
+        return torch.nn.functional.cross_entropy(logits.float(), labels)
+
+    def step(tokens, labels):
+        (loss := loss_of(tokens, labels)).backward()
         optimizer.step()
         optimizer.zero_grad()
-        return loss.item()
+        return loss
 
-    serve(lambda steps: {"loss": [step(index) for index in steps][-1]}, device=device)
+    return step
+
+
+def main(case, model, folder, mode):
+    batches = dict(np.load(Path(folder) / "batches.npz"))
+    wrap = torch.compile if mode == "compiled" else lambda function: function
+    step = dsi_step(T5Model.from_pretrained(model), int(batches["count"]), case == "bfloat16", wrap)
+
+    def take(index):
+        inputs, docids = batches["inputs"][index], batches["docids"][index]
+        arrays = inputs[:, : (inputs > 0).sum(1).max()], docids
+        return step(*(torch.tensor(each, device=device).long() for each in arrays)).item()
+
+    serve(lambda steps: {"loss": [*map(take, steps)][-1]}, device=device, mode=mode)
 
 
 if __name__ == "__main__":

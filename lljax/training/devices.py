@@ -13,18 +13,20 @@ from lljax.errors import require
 
 logger = logging.getLogger(__name__)
 
-# A chip's peak in bfloat16, at which a TPU also takes float32 products. Each chip is one device.
-_TERAFLOPS = {
+# A chip's peak in dense bfloat16, at which a TPU also takes float32 products.
+TERAFLOPS = {
     "TPU v4": 275,
     **dict.fromkeys(("TPU v5e", "TPU v5 lite"), 197),
     **dict.fromkeys(("TPU v5p", "TPU v5"), 459),
     **dict.fromkeys(("TPU v6e", "TPU v6 lite"), 918),
+    **dict.fromkeys(("NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB"), 312),
+    **dict.fromkeys(("NVIDIA H100 80GB HBM3", "NVIDIA H200"), 989),
 }
 
 
 def peak_flops(mesh: jax.sharding.Mesh) -> float | None:
     """What all its devices can do in a second, where that is known."""
-    each = _TERAFLOPS.get(mesh.devices.flat[0].device_kind)
+    each = TERAFLOPS.get(mesh.devices.flat[0].device_kind)
     return each and each * 1e12 * mesh.size
 
 

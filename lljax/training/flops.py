@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import jax
+from jax.interpreters.partial_eval import dce_jaxpr
 
 
 def count(traced: jax.stages.Traced, is_step: bool = False) -> float | None:
@@ -23,7 +24,8 @@ def count(traced: jax.stages.Traced, is_step: bool = False) -> float | None:
 
 
 def _of_program(jaxpr: Any, is_step: bool) -> float:
-    equations = getattr(jaxpr, "jaxpr", jaxpr).eqns
+    # A backward rule also states the gradients of frozen weights, which are never computed.
+    equations = dce_jaxpr(getattr(jaxpr, "jaxpr", jaxpr), True)[0].eqns
     own = (e for e in equations if "rematted_computation" not in str(e.source_info.name_stack))
     return float(sum(_of_equation(equation, is_step) for equation in own))
 

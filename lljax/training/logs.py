@@ -12,8 +12,6 @@ from typing import Any
 
 import jax
 from etils import epath
-from tensorboardX import SummaryWriter
-from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from lljax import store
@@ -72,7 +70,7 @@ class PhaseLog(contextlib.AbstractContextManager):
         self._run_dir, self._names = run_dir, {"stage": stage, "phase": phase}
         self._local = Path(run_dir) if store.is_local(run_dir) else cache
         self._events_dir = self._local / "tensorboard" / stage / phase
-        self._events: SummaryWriter | None = None
+        self._events: Any = None
         self._copied_at = time.monotonic()
         self._copying: Future[None] | None = None
         self._sizes: dict[Path, int] = {}
@@ -81,6 +79,8 @@ class PhaseLog(contextlib.AbstractContextManager):
 
     @hosts.on_writer
     def _open(self, step: int) -> None:
+        from tensorboardX import SummaryWriter
+
         rows = read_rows(self._run_dir)
         kept = [row for row in rows if not self.owns(row) or row["step"] <= step]
         store.write_text(epath.Path(self._local / "metrics.jsonl"), _lines(kept))
@@ -105,6 +105,8 @@ class PhaseLog(contextlib.AbstractContextManager):
         self._calls += 1
 
     def write(self, step: int, **values: Any) -> None:
+        from tensorboardX.proto.summary_pb2 import Summary
+
         if not self._events:  # Another host is the writer.
             return
         with (self._local / "metrics.jsonl").open("a") as file:

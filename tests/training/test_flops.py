@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from lljax.models.layers.projection import project
 from lljax.models.vision.convolution import convolve
 from lljax.training import flops
 
@@ -43,3 +44,8 @@ def test_a_choice_by_platform():
         return jax.lax.platform_dependent(x, cpu=lambda x: x @ w @ w, default=lambda x: x @ w)
 
     assert count(either, X, W) == PRODUCT
+
+
+def test_the_gradient_of_a_frozen_kernel_does_not_count():
+    loss = layers(lambda x, w: jnp.tanh(project(x, w)))
+    assert count(jax.grad(loss), X, W) == 4 * 2 * PRODUCT

@@ -261,7 +261,7 @@ def test_logs(tmp_path, study):
 
 
 def test_logs_give_the_time_left_and_the_utilisation(tmp_path, make_fit, monkeypatch):
-    monkeypatch.setitem(devices._TERAFLOPS, "cpu", 1e-6)
+    monkeypatch.setitem(devices.TERAFLOPS, "cpu", 1e-6)
     clock = types.SimpleNamespace(monotonic=lambda: 2.0 * len(calls))  # A call takes two seconds.
     calls, advance = [], Stepper.advance
     monkeypatch.setattr(loop, "time", clock)
