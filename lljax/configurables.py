@@ -16,7 +16,15 @@ from lljax.continual import (
     StableSgd,
     SupervisedInit,
 )
-from lljax.data import ApiDocs, BeirFolders, BeirSplit, GeneratedCorpora, MsMarco, NaturalQuestions
+from lljax.data import (
+    ApiDocs,
+    BeirFolders,
+    BeirSplit,
+    GeneratedCorpora,
+    MsMarco,
+    NaturalQuestions,
+    SeqioMixtures,
+)
 from lljax.data.conversations import GeneratedLanguageTasks, OwnLanguageTasks, StandardSequence
 from lljax.data.questions import FourDomainQa, GeneratedDomains, OwnDomains
 from lljax.data.tasks import (
@@ -183,6 +191,7 @@ __all__ = [
     "SamaPruning",
     "SelfRehearsal",
     "SemanticDocids",
+    "SeqioMixtures",
     "SingleTask",
     "SplitCifar",
     "SplitImages",

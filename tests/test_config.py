@@ -33,6 +33,8 @@ OF_CHAPTER_8 = {
 
 
 def fits(overlay, base):
+    if overlay.startswith("seqio/"):  # tests/dsi/test_named_mixtures.py gives them a name.
+        return False
     for words, own in OF_CHAPTER_8.items():
         if any(word in base for word in words):
             return overlay.startswith(("smoke", "partitioning/", *own))

@@ -6,6 +6,7 @@ from lljax.data.corpora.generated import GeneratedCorpora
 from lljax.data.corpora.msmarco import MsMarco
 from lljax.data.corpora.natural_questions import NaturalQuestions
 from lljax.data.corpus import SPLITS, Corpora, Corpus, CorpusSource, Document, Layout, Query
+from lljax.data.seqio_mixtures import SeqioMixtures
 
 __all__ = [
     "SPLITS",
@@ -21,4 +22,5 @@ __all__ = [
     "MsMarco",
     "NaturalQuestions",
     "Query",
+    "SeqioMixtures",
 ]

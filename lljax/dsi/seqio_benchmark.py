@@ -1,4 +1,4 @@
-"""A benchmark as pairs of text and docid tokens, for trainers other than ours. It loads lazily."""
+"""A benchmark as pairs of text and docid tokens, for SeqIO. It loads lazily."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -110,6 +110,10 @@ class Benchmark:
     def name(self, docid: int) -> str:
         return self.vocabulary.decode(self.codes[docid].tolist())
 
+    def document_id(self, docid: int) -> str:
+        home = next(corpus for corpus in self.corpora if docid in corpus.docids)
+        return home.documents[docid - home.first_docid].id
+
     def rows(
         self,
         examples: Callable[[int, str], Examples],
@@ -131,6 +135,7 @@ class Benchmark:
                     "inputs_pretokenized": texts,
                     "targets": self.codes[[own[0] for own in docids]],
                     "relevant": [",".join(map(self.name, own)) for own in docids],
+                    "docid": [self.document_id(own[0]) for own in docids],
                 }
 
         return tokenised()

@@ -90,7 +90,7 @@ class _DocidTask(Task):
     """Refuses to cut docids short. A preprocessor that did would keep `Evaluator` from running."""
 
     def __init__(self, name: str, read: Any, splits: Sequence[str], benchmark: Benchmark):
-        texts = "inputs_pretokenized", "relevant"
+        texts = "inputs_pretokenized", "relevant", "docid"
         super().__init__(
             name,
             read,

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from lljax import store
-from lljax.data import SPLITS, BeirSplit, Corpus, CorpusSource
+from lljax.data import SPLITS, BeirSplit, Corpus, CorpusSource, SeqioMixtures
 from lljax.dsi import scores, stand_ins
+from lljax.dsi.named_mixtures import named_sets
 from lljax.errors import require, require_positive, warn_of_skipped
 from lljax.fingerprint import describe
 from lljax.methods import Ewc, FromScratch
@@ -19,7 +20,6 @@ from lljax.retrieval.evaluation import judgements
 from lljax.retrieval.indexers.base import Indexer
 from lljax.retrieval.indexing import Indexing, Training
 from lljax.retrieval.inputs.mixtures import CorpusData, DocidMixture
-from lljax.retrieval.inputs.sources import Mixture, QuerySet
 from lljax.retrieval.queries.generator import QueryGenerator, writer_for
 from lljax.retrieval.recipe import Recipe
 from lljax.study.loop import Study, summaries
@@ -32,15 +32,6 @@ logger = logging.getLogger(__name__)
 _ANNOUNCEMENT = (
     "{name}: {documents:,} documents; {train:,} train, {dev:,} dev and {test:,} test queries"
 )
-
-
-class _SeqioIndexing(Indexing):
-    """A study's sources are SeqIO tasks, drawn at the rates of their SeqIO mixture."""
-
-    def rates(self, mixture: Mixture) -> list[tuple[QuerySet, float]]:
-        from lljax.dsi import tasks  # It loads TensorFlow.
-
-        return tasks.rates(mixture, self.rows)
 
 
 @dataclass(frozen=True)
@@ -70,6 +61,8 @@ class DsiStudy(Study):
         train_queries: Writes the queries that the first corpus is learnt with, in place of its own.
         keep_documents: Whether the run folder may hold the corpora's text: a copy of the
             documents, so that `lljax index search` can search it, and a few example queries.
+        mixtures: Registered SeqIO Tasks or Mixtures, each of which a stage is trained on in place
+            of its corpus's documents and real queries.
         allow_unused: Whether to accept a setting, of the study or of its parts, that has no effect
             with the others.
 
@@ -108,6 +101,7 @@ class DsiStudy(Study):
     forgetting_events: bool = False
     train_queries: QueryGenerator | None = None
     keep_documents: bool = False
+    mixtures: SeqioMixtures | None = None
     allow_unused: bool = field(default=False, compare=False)
     kind = "dsi"
     source_type = DocidMixture
@@ -161,7 +155,11 @@ class DsiStudy(Study):
         models, data = self.check_settings(run.partitioner), self.corpora.load()
         for generator in self.generators:
             generator.check(data.corpora[0])
-        return self._stages_on(data.corpora, data.skipped, run, models, _SeqioIndexing)
+        require(
+            not self.mixtures or len(self.mixtures.names) <= len(data.corpora),
+            f"MIXTURE_OR_TASK_NAME has more names than the {len(data.corpora)} corpora.",
+        )
+        return self._stages_on(data.corpora, data.skipped, run, models, Indexing)
 
     def plain_fit(self, stage: Stage) -> Fit:
         """Returns the first corpus's fit with its queries, or an update on the new documents."""
@@ -250,6 +248,10 @@ class DsiStudy(Study):
 
     def _for_stage(self, stage: Stage, fit: Fit) -> Fit:
         fit = fit.replace(problem=stage.problem, microbatches=self.microbatches)
+        names = self.mixtures.names[stage.index :] if self.mixtures else []
+        if self.mixtures and names and names[0]:
+            own = named_sets(self.mixtures, names[0], scores.corpora_so_far(stage))
+            fit = fit.train_on(replace(fit.main, own=own, queries=()))
         return fit.with_execution(is_extensible=not stage.later)
 
     def _stand_in_stages(self, run: ShapesRun) -> Sequence[Stage]:
@@ -260,7 +262,8 @@ class DsiStudy(Study):
 
         self.check_batch_sizes(run.partitioner)
         corpora = stand_ins.planned_corpora(self.corpora)
-        first, *later = self._stages_on(corpora, {}, run, models, stand_ins.ShapesIndexing)
+        study = replace(self, mixtures=None)
+        first, *later = study._stages_on(corpora, {}, run, models, stand_ins.ShapesIndexing)
         return [first, *later[-1:]]
 
     def _other_programs(self, stage: Stage, shapes: FitPrograms) -> Iterator[Program]:
@@ -292,6 +295,8 @@ class DsiStudy(Study):
         """The row of a table that this run belongs to."""
         label = self.method.name if updates else "first corpus"
         goes_on = updates and not self._is_from_scratch
+        if goes_on and not self.update.budget.steps:
+            label = "frozen body"
         if goes_on and self.ewc:
             label += "+ewc"
         if (self.update if goes_on else self.first).sam_rho:

@@ -10,7 +10,7 @@ import numpy as np
 from lljax.data.conversations import Text, Texts
 from lljax.errors import require
 from lljax.fingerprint import GONE, describe
-from lljax.memory.rows import Rows, count
+from lljax.memory.rows import Rows, count, join
 from lljax.models.decoder import Chat
 from lljax.models.decoder.chat import Tokens
 from lljax.problems.packed_rows import packed
@@ -58,12 +58,18 @@ class LanguageData(Dataset):
     def row_count(self) -> int:
         return self.task.entry["rows"] if self.is_gone else count(self.rows())
 
+    @property
+    def parts(self) -> list[tuple[int, float]]:
+        return [(count(rows), rate) for rows, rate in self._mixed]
+
     def content(self, split: str) -> str:
         """Returns a digest of a split as it was read."""
         return GONE if self.is_gone else getattr(self.task, split).fingerprint
 
     def digest(self, split: str) -> Any:
-        return describe({"texts": self.content(split)} | self.lengths)
+        parts = getattr(self.task, "parts", ()) if split == "train" else ()
+        rates = {"parts": parts} if parts else {}
+        return describe({"texts": self.content(split)} | self.lengths | rates)
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -75,7 +81,21 @@ class LanguageData(Dataset):
         order = np.random.default_rng(0).permutation(len(texts))
         return packed([texts[n] for n in order], self.row_length) if texts else {}
 
+    @functools.cached_property
+    def _mixed(self) -> list[tuple[Rows, float]]:
+        """Each part's rows, with its rate of examples turned into one of rows."""
+        found, start = [], 0
+        for size, rate in getattr(self.task, "parts", ()):
+            pieces = dict(self._fitting("train"))
+            own = [pieces[text] for text in self.task.train[start : start + size] if text in pieces]
+            if rows := self.pack(piece for each in own for piece in each):
+                found.append((rows, rate * count(rows) / len(own)))
+            start += size
+        return found
+
     def _pack(self, split: str) -> Rows:
+        if split == "train" and self._mixed:
+            return join([rows for rows, _ in self._mixed])
         return self.pack(piece for _, pieces in self._fitting(split) for piece in pieces)
 
     def _tokenize(self, split: str) -> list[tuple[Text, list[Tokens]]]:

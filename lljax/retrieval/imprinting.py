@@ -12,6 +12,7 @@ from lljax.models.trees import Params
 from lljax.training.logs import progress_bar
 
 _CHUNK = 128  # Documents whose windows are held at once.
+_CONTEXT = 0.7  # The weight of a document's mean in the row of each of its windows.
 
 
 class Moments:
@@ -53,8 +54,9 @@ def imprint(
     head: Params | None,
     shrinkage: float,
     lead: float = 0.0,
+    window_rows: bool = False,
 ) -> Params:
-    """A head with one more row for each document: the whitened mean feature of its windows.
+    """Returns a head with a new row for each document: the whitened mean feature of its windows.
 
     Args:
         documents: The new documents.
@@ -63,8 +65,9 @@ def imprint(
         head: The head so far. Without one, the mean and the whitening come from these windows.
         shrinkage: The share of the mean variance that is added to each before whitening.
         lead: A document's window n weighs n ** -lead in its mean.
+        window_rows: Whether each window gets a row: its own feature, plus most of its document's.
     """
-    means, moments = [], Moments()
+    means, moments, of_windows = [], Moments(), []
     with progress_bar("imprint", len(documents), "doc") as bar:
         for start in range(0, len(documents), _CHUNK):
             texts = [document.content for document in documents[start : start + _CHUNK]]
@@ -72,10 +75,19 @@ def imprint(
             found = features(inputs).astype(np.float64)
             for own in (found[owners == index] for index in range(len(texts))):
                 means.append(np.average(own, 0, np.arange(1.0, len(own) + 1) ** -lead))
+                if window_rows:
+                    of_windows.append(own.astype(np.float32))
             if head is None:
                 moments.add(found)
             bar.update(len(texts))
 
     head = head or moments.whitening(shrinkage)
-    rows = whiten(head, np.array(means)).reshape(len(means), -1).astype(np.float32)
+    rows = whiten(head, np.array(means))
+    if window_rows:
+        pairs = zip(of_windows, rows, strict=True)
+        rows = np.concatenate(
+            [unit_length(whiten(head, own) + _CONTEXT * row) for own, row in pairs]
+        )
+        head = head | {"windows": np.int32([*head.get("windows", ()), *map(len, of_windows)])}
+    rows = rows.reshape(len(rows), -1).astype(np.float32)
     return head | {"rows": np.concatenate([head.get("rows", rows[:0]), rows])}

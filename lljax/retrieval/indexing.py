@@ -16,7 +16,7 @@ from lljax.models.trees import Params
 from lljax.retrieval.evaluation import Evaluator
 from lljax.retrieval.inputs import sources
 from lljax.retrieval.inputs.mixtures import DocidMixture
-from lljax.retrieval.inputs.sources import Mixture, QuerySet
+from lljax.retrieval.inputs.sources import QuerySet
 from lljax.retrieval.recipe import Recipe
 from lljax.training import Artifact, Budget, Fit, Run
 
@@ -29,6 +29,8 @@ class Training:
         budget: The number of steps, and the schedule of the learning rate.
         ratio: r, the number of indexing examples to each retrieval example.
         sam_rho: SAM's radius, or None for the optimizer alone.
+        evenly: Whether every document is drawn equally often. If not, the old and the new ones
+            each have half of the examples, as in the thesis.
 
     Example:
         >>> from lljax.dsi import Training
@@ -40,6 +42,7 @@ class Training:
     budget: Budget
     ratio: float = 32
     sam_rho: float | None = None
+    evenly: bool = field(default=False, metadata={"earlier": False})
 
     def __post_init__(self) -> None:
         require_positive(self, "ratio")
@@ -64,6 +67,7 @@ class Indexing:
 
     def __post_init__(self) -> None:
         self.indexer = self.recipe.indexer(replace(self.t5.config, remat=self.remat))
+        self.first: Artifact | None = None  # The first trained indexer that it has grown.
         self._tables: dict[str, np.ndarray] = {}
         self._grown: dict[Any, Callable[[], Params]] = {}
 
@@ -96,6 +100,7 @@ class Indexing:
 
     def grow(self, previous: Artifact | None, new: Sequence[Corpus]) -> Callable[[], Params]:
         """Gives `new` docids, which may be a phase. Returns a loader of the grown indexer."""
+        self.first = self.first or previous
         if (key := (previous, new[0].name, new[-1].name)) not in self._grown:
             load = self.recipe.grow(self, new[-1].name, previous, new)
             self._grown[key] = lambda: self.indexer.allocate(load())
@@ -110,6 +115,12 @@ class Indexing:
         queries: Sequence[QuerySet] = (),
     ) -> Fit:
         """Returns the fit that takes in `new`. It runs no phase, so call `grow` first."""
+
+        def finish(params: Params) -> Params:
+            params = self.indexer.trim(params)
+            hook = None if previous else getattr(self.recipe, "after_first_fit", None)
+            return hook(self, new, params) if hook else params
+
         fit = Fit(
             self.indexer,
             lambda: self.grow(previous, new)(),
@@ -121,10 +132,13 @@ class Indexing:
             trainable=lambda path: (
                 self.recipe.trains(path) or not path.startswith(("body/", "head/"))
             ),
-            finish=self.indexer.trim,
+            finish=finish,
         )
         seed = seed_for(self.seed, new[-1].name, "train")
-        return fit.train_on(DocidMixture(self, new, training.ratio, seed, old, queries))
+        mixture = DocidMixture(
+            self, new, training.ratio, seed, old, queries, evenly=training.evenly
+        )
+        return fit.train_on(mixture)
 
     def rows(self, source: QuerySet) -> Iterator[Rows]:
         """Yields a source's tokenised rows, in chunks."""
@@ -133,11 +147,9 @@ class Indexing:
             spans = functools.partial(self.recipe.indexing_examples, tokenizer, seed)
             return sources.tokenised(source, spans)
         form = self.recipe.query_format(tokenizer)
+        if source.kind == sources.WITH_PROMPT:
+            form = replace(form, prompt="")
         return sources.tokenised(source, lambda texts, docids: (form(texts), docids))
-
-    def rates(self, mixture: Mixture) -> list[tuple[QuerySet, float]]:
-        """Returns each source of a mixture, with its rate."""
-        return sources.rates(mixture)
 
     def table(self, source: QuerySet) -> np.ndarray:
         """Returns a source's rows, each its inputs and its docid. They are tokenised once."""

@@ -46,6 +46,7 @@ class RowBatches(Batches):
         batch_size: Rows in a batch, over all devices.
         seed: Decides the order, and the column `seeds` that each example gets for its dropout.
         dropout: Whether the column `seeds` is drawn at random. If not, it is zero.
+        parts: For a mixture, the number and the rate of the rows of each part, in order.
 
     Example:
         >>> import numpy as np
@@ -54,9 +55,17 @@ class RowBatches(Batches):
         (2, 2)
     """
 
-    def __init__(self, rows: Rows, batch_size: int, seed: int, dropout: bool = True):
+    def __init__(
+        self,
+        rows: Rows,
+        batch_size: int,
+        seed: int,
+        dropout: bool = True,
+        parts: Sequence[tuple[int, float]] = (),
+    ):
         self._rows, self.batch_size, self._dropout = rows, batch_size, dropout
-        self._sampler = MixtureSampler([count(rows)], [1], batch_size, seed)
+        sizes, rates = zip(*(parts or [(count(rows), 1)]), strict=True)
+        self._sampler = MixtureSampler(sizes, rates, batch_size, seed)
 
     def stacked(self, steps: range, splits: int, own: Sequence[int]) -> Rows:
         chosen = self._sampler.consecutive(steps)

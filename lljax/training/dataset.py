@@ -40,6 +40,11 @@ class Dataset(abc.ABC):
         """The number of training rows. It is that of the examples, unless some take several."""
         return self.size()
 
+    @property
+    def parts(self) -> list[tuple[int, float]]:
+        """If its training rows are a mixture, the number and the rate of those of each part."""
+        return []
+
     def digest(self, split: str) -> Any:
         """Returns JSON data that changes whenever the split's content does."""
         return describe(self.rows(split))

@@ -37,7 +37,10 @@ class MixtureSampler:
         ]
 
     def consecutive(self, steps: range) -> np.ndarray:
-        """Returns the rows [steps, batch] of a sampler with one source."""
+        """Returns the rows [steps, batch], counted through the sources one after another."""
+        if len(self._sizes) > 1:
+            firsts = np.cumsum([0, *self._sizes[:-1]])
+            return np.stack([np.concatenate([*map(np.add, self(n), firsts)]) for n in steps])
         start, stop = (step * self._batch_size for step in (steps.start, steps.stop))
         return self._rows(0, start, stop).reshape(len(steps), -1)
 

@@ -131,16 +131,30 @@ class Epochs(Source):
         if not count(rows):
             return None
         problem, size = context.problem, self.batch_size or context.main.batch_size
-        return RowBatches(problem.collate(rows), size, self._seed(context), problem.uses_seeds)
+        seed = self._seed(context)
+        return RowBatches(problem.collate(rows), size, seed, problem.uses_seeds, self._parts)
 
     def first_steps(self, context: FitContext, data: Dataset) -> np.ndarray:
-        if data not in self.datasets or not self.batch_size:
+        if data not in self.datasets or not self.batch_size or self._parts:
             return super().first_steps(context, data)
         bounds = np.cumsum([0, *(each.row_count for each in self.datasets)])
         sampler = MixtureSampler([bounds[-1]], [1], bounds[-1], self._seed(context))
         (first_epoch,) = sampler(0)
         place = self.datasets.index(data)
         return first_epoch.argsort()[bounds[place] : bounds[place + 1]] // self.batch_size
+
+    @property
+    def _parts(self) -> list[tuple[int, float]]:
+        """If a dataset is a mixture, all parts. Each dataset's share is that of its rows."""
+        if not any(data.parts for data in self.datasets):
+            return []
+        return [
+            (size, data.row_count * rate / sum(rate for _, rate in own))
+            for data in self.datasets
+            for own in [data.parts or [(data.row_count, 1)]]
+            for size, rate in own
+            if size
+        ]
 
     def _seed(self, context: FitContext) -> int:
         return seed_for(*context.seed, self.name) if self.seed is None else self.seed

@@ -9,24 +9,22 @@ import numpy as np
 import pytest
 import seqio
 
-from lljax.data import Corpora, GeneratedCorpora, NaturalQuestions, Query
+from lljax.data import Corpora, GeneratedCorpora, NaturalQuestions, Query, SeqioMixtures
 from lljax.dsi import (
-    FastRecipe,
     NaiveDocids,
     QueryGenerator,
     SemanticDocids,
     ThesisRecipe,
     seqio_tasks,
-    tasks,
 )
+from lljax.dsi.named_mixtures import named_sets
 from lljax.dsi.seqio_tasks import T5Vocabulary, register
 from lljax.errors import UserError
 from lljax.models import load_t5
 from lljax.retrieval.docids.schemes import assign_docids
 from lljax.retrieval.indexing import Indexing
 from lljax.retrieval.inputs.mixtures import DocidMixture
-from lljax.retrieval.inputs.sources import real_queries
-from lljax.retrieval.inputs.text import pad
+from lljax.retrieval.inputs.sources import rates, real_queries
 from lljax.retrieval.queries.generator import QueryWriter
 from lljax.training import Run
 
@@ -86,19 +84,17 @@ def test_examples_are_those_of_our_own_indexer(tmp_path, t5):
     np.testing.assert_array_equal(targets, codes[list(docids)])
 
 
-@pytest.mark.parametrize("recipe", [ThesisRecipe(), FastRecipe(spans_per_document=3)])
-def test_we_train_on_what_the_seqio_tasks_hold_at_their_mixtures_rates(tmp_path, recipe):
-    indexing = Indexing(Run(tmp_path), load_t5("random:tiny"), recipe, CORPORA, 0, 16, 16)
-    queries = [*map(real_queries, CORPORA)]
-    mixture = DocidMixture(indexing, CORPORA[2:], 0.6, 0, CORPORA[:2], queries).mixture
-    rates = tasks.rates(mixture, indexing.rows)
-    assert rates == indexing.rates(mixture) and len(rates) == 6
-    for source, _ in rates[::3]:
-        table, lengths = indexing.table(source), {"inputs": 32, "targets": 1}
-        dataset = tasks.training_task(source, indexing.rows).get_dataset(lengths, shuffle=False)
-        rows = list(dataset.as_numpy_iterator())
-        np.testing.assert_array_equal(pad([row["inputs"] for row in rows], 32), table[:, :-1])
-        np.testing.assert_array_equal([row["targets"] for row in rows], table[:, -1:])
+def test_we_train_on_what_the_packaged_tasks_yield_at_their_mixtures_rates(tmp_path, t5):
+    register("toy", SOURCE, 2, vocabulary=VOCABULARY)
+    indexing = indexing_of(Run(tmp_path), t5)
+
+    def tables(pairs):
+        total = sum(rate for _, rate in pairs)
+        return {indexing.table(each).tobytes(): pytest.approx(rate / total) for each, rate in pairs}
+
+    ours = DocidMixture(indexing, CORPORA[2:], 2, 0, CORPORA[:2], [real_queries(CORPORA[0])])
+    theirs = named_sets(SeqioMixtures("toy_epsmem_U2_r2"), "toy_epsmem_U2_r2", CORPORA)
+    assert len(theirs) == 4 and tables(theirs) == tables(rates(ours.mixture))
 
 
 def test_both_tokenizers_spell_numbers_alike(t5):

@@ -55,12 +55,14 @@ class LanguageTask:
         train: The examples that are trained on.
         dev: The examples by which settings are chosen.
         test: The examples that are scored.
+        parts: If `train` is a mixture, the number of examples and the rate of each part, in order.
     """
 
     name: str
     train: Texts
     dev: Texts
     test: Texts
+    parts: tuple[tuple[int, float], ...] = ()
     kind = "conversations"
 
     @classmethod

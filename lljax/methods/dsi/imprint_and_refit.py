@@ -45,6 +45,10 @@ class ImprintAndRefit(Method):
             f"{self.name} needs imprinted rows. Set RECIPE to @FastRecipe().",
         )
         require(
+            not getattr(study.recipe, "window_rows", False),
+            f"{self.name} refits one row for each document. Set PooledRecipe.window_rows to False.",
+        )
+        require(
             not study.update.sam_rho and not any(overrides(m, "configure") for m in study.methods),
             f"{self.name} trains no body, so other methods have nothing to act on in its updates. "
             "Leave out methods/ewc.gin and methods/sam.gin. first/Training.sam_rho is SAM for D0.",

@@ -79,12 +79,14 @@ class DocidMixture(Source):
     """Old and new documents half and half, and likewise the queries, packed into rows.
 
     Attributes:
-        indexing: The study's `Indexing`, which tokenises the sets and gives their rates.
+        indexing: The study's `Indexing`, which tokenises the sets.
         new: The corpora that the fit takes in.
         ratio: The number of indexing examples to each query.
         seed: Decides the order and the dropout.
         old: The earlier corpora whose documents are indexed again.
         queries: The real or generated queries that are trained on.
+        own: A user's sets of texts with their rates, in place of the new documents.
+        evenly: Whether old and new are drawn by their numbers of documents, and not by halves.
     """
 
     indexing: Any
@@ -93,6 +95,8 @@ class DocidMixture(Source):
     seed: int
     old: Sequence[Corpus] = ()
     queries: Sequence[QuerySet] = ()
+    own: Sequence[tuple[QuerySet, float]] = ()
+    evenly: bool = False
     offers = frozenset({"rows"})
 
     @property
@@ -105,20 +109,22 @@ class DocidMixture(Source):
             "old_documents": [corpus.documents_digest for corpus in self.old],
             "queries": self.queries,
             "ratio": self.ratio if self.queries else None,
-        }
+        } | {key: x for key, x in {"mixture": self.own, "evenly": self.evenly}.items() if x}
 
     @property
     def mixture(self) -> Mixture:
-        def halves(sets: Sequence[QuerySet]) -> Mixture:
+        def halves(sets: Sequence[QuerySet], own: Sequence[Any] = ()) -> Mixture:
             old: Mixture = []
             new: Mixture = []
             for each in sets:
                 is_old = each.corpus.first_docid < self.new[0].first_docid
                 (old if is_old else new).append((each, len(each.corpus.documents)))
-            return sources.old_and_new(old, new)
+            if self.evenly and own:
+                return [*old, ([*own], sum(size for _, size in new))]
+            return [*old, *new] if self.evenly else sources.old_and_new(old, [*own] or new)
 
         documents = [*map(sources.documents, [*self.old, *self.new])]
-        return sources.with_queries(halves(documents), halves(self.queries), self.ratio)
+        return sources.with_queries(halves(documents, self.own), halves(self.queries), self.ratio)
 
     def including(self, datasets: Sequence[CorpusData | QuerySet]) -> "DocidMixture":
         """Returns the mixture with the documents of these corpora and with these queries too."""
@@ -132,12 +138,12 @@ class DocidMixture(Source):
         return self.batches(self.batch_size)
 
     def batches(self, batch_size: int) -> PackedBatches:
-        sets, rates = zip(*self.indexing.rates(self.mixture), strict=True)
+        sets, rates = zip(*sources.rates(self.mixture), strict=True)
         return PackedBatches([*map(self.indexing.table, sets)], rates, batch_size, self.seed)
 
     def first_steps(self, context: FitContext, data: Any) -> np.ndarray:
         names, batches = (
-            [each.name for each, _ in self.indexing.rates(self.mixture)],
+            [each.name for each, _ in sources.rates(self.mixture)],
             self.open(context),
         )
         return np.concatenate(

@@ -18,6 +18,7 @@ Tokenize = Callable[[Sequence[str], np.ndarray], tuple[np.ndarray, np.ndarray]]
 # Pairs of a member and its weight. A member is a source, or a mixture in turn.
 Mixture = list[tuple[Any, Any]]
 
+WITH_PROMPT = "with_prompt"  # The kind of a set whose texts have any prompt in them already.
 _CHUNK = 256
 
 
@@ -26,7 +27,8 @@ class QuerySet:
     """Training texts for the documents of one corpus.
 
     Attributes:
-        kind: "retrieval" for real queries, "pseudo_queries", or "indexing" for the documents.
+        kind: "retrieval" for real queries, "pseudo_queries", "indexing" for the documents, or
+            `WITH_PROMPT`.
         corpus: The corpus of its documents, whose size is the set's weight in a mixture.
         fingerprint: A digest of its content.
         pairs: Yields each (text, docid).

@@ -15,6 +15,7 @@ from lljax.retrieval.evaluation import fixed_sample
 from lljax.retrieval.imprinting import imprint
 from lljax.retrieval.indexers.atomic import AtomicIndexer
 from lljax.retrieval.indexers.pooled import PooledIndexer, token_pooling
+from lljax.retrieval.indexers.windows import WindowIndexer
 from lljax.retrieval.indexing import Indexing
 from lljax.retrieval.inputs.text import InputFormat
 from lljax.training import Artifact
@@ -138,14 +139,22 @@ class FastRecipe:
 class PooledRecipe(FastRecipe):
     """`FastRecipe` with three views of a text, as the live index has it.
 
-    Its settings are `FastRecipe`'s. The gate on the tokens is trained with the rows.
+    It has all of `FastRecipe`'s settings. The gate on the tokens is trained with the rows.
+
+    Attributes:
+        window_rows: Whether a docid has a row for each window, of which the best one counts. The
+            first corpus is then imprinted again after its training, and every later one is
+            imprinted by that same body, so that no corpus is favoured for being recent. Such rows
+            stay as they are imprinted, and training teaches the body to send queries to them.
     """
 
     body_learning_rate: float = 3e-4
     row_learning_rate: float = 1e-3
+    window_rows: bool = field(default=False, metadata={"earlier": False})
 
     def indexer(self, config: T5Config) -> PooledIndexer:
-        return PooledIndexer(replace(config, dropout_rate=0.0), self.cosine_scale)
+        kind = WindowIndexer if self.window_rows else PooledIndexer
+        return kind(replace(config, dropout_rate=0.0), self.cosine_scale)
 
     def shrinkage_for(self, width: int, features: int) -> float:
         """More than `shrinkage`, where there are too few features to tell their covariance."""
@@ -155,33 +164,49 @@ class PooledRecipe(FastRecipe):
         self, indexing: Indexing, stage: str, previous: Artifact | None, corpora: Sequence[Corpus]
     ) -> Callable[[], Params]:
         """If `previous` has a tuned body and gate but no rows, all corpora so far are imprinted."""
-        windows, config = partial(self.windows, indexing.t5.tokenizer), indexing.t5.config
 
         def compute() -> Params:
             params = indexing.load(previous)
-            head = params.get("head", {})
-            grown = "rows" in head
-            seen = [c for c in indexing.corpora if c.first_docid < corpora[-1].docids.stop]
-            documents = [d for corpus in (corpora if grown else seen) for d in corpus.documents]
-            inputs, _ = windows([d.content for d in fixed_sample(documents, _COUNTED_DOCUMENTS)])
-            tokens = head.get("tokens", {})
-            if not grown:
-                embedding = params["body"]["token_embedder"]["embedding"]
-                tokens = token_pooling(embedding, inputs, self.shrinkage) | tokens
-            model = {"body": params["body"], "head": {"tokens": tokens}}
-            features = partial(
-                indexing.apply, self.indexer(config).features, indexing.run.partitioner.place(model)
-            )
-            shrinkage = self.shrinkage_for(config.width, len(inputs))
-            head = imprint(
-                documents, windows, features, head if grown else None, shrinkage, self.lead
-            )
-            return head | {"tokens": tokens}
+            reader = indexing.load(indexing.first) if self.window_rows and previous else params
+            return self._imprinted(indexing, reader, params.get("head", {}), corpora)
 
         head = indexing.run.map(stage, "imprint", indexing.lineage(previous, corpora), compute)
         return lambda: indexing.load(previous) | {"head": head.load()}
 
+    def after_first_fit(
+        self, indexing: Indexing, corpora: Sequence[Corpus], params: Params
+    ) -> Params:
+        """Returns the first indexer as it is stored, given its parameters after training."""
+        if not self.window_rows:
+            return params
+        pooling = {"tokens": params["head"]["tokens"]}
+        return params | {"head": self._imprinted(indexing, params, pooling, corpora)}
+
+    def _imprinted(
+        self, indexing: Indexing, reader: Params, head: Params, corpora: Sequence[Corpus]
+    ) -> Params:
+        """Returns `head` with the rows that the parameters `reader` give to these corpora."""
+        windows, config = partial(self.windows, indexing.t5.tokenizer), indexing.t5.config
+        grown = "rows" in head
+        seen = [c for c in indexing.corpora if c.first_docid < corpora[-1].docids.stop]
+        documents = [d for corpus in (corpora if grown else seen) for d in corpus.documents]
+        inputs, _ = windows([d.content for d in fixed_sample(documents, _COUNTED_DOCUMENTS)])
+        tokens = head.get("tokens", {})
+        if not grown:
+            embedding = reader["body"]["token_embedder"]["embedding"]
+            tokens = token_pooling(embedding, inputs, self.shrinkage) | tokens
+        pooling = reader["head"]["tokens"] if grown else tokens
+        model = indexing.run.partitioner.place(
+            {"body": reader["body"], "head": {"tokens": pooling}}
+        )
+        features = partial(indexing.apply, self.indexer(config).features, model)
+        settings = self.shrinkage_for(config.width, len(inputs)), self.lead, self.window_rows
+        imprinted = imprint(documents, windows, features, head if grown else None, *settings)
+        return imprinted | {"tokens": tokens}
+
     def trains(self, path: str) -> bool:
+        if path == "head/rows":
+            return not self.window_rows
         return path == "head/tokens/gate" or super().trains(path)
 
 
