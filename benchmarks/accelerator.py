@@ -30,7 +30,8 @@ LAST_SECONDS = 10  # Are kept for stopping what still runs, and for the tables.
 def last_report(deadline, python, script, *arguments, **variables):
     """Runs a script until the deadline. Returns its last line of JSON, or why it wrote none."""
     command = [str(part) for part in (python, HERE / script, *arguments)]
-    environment = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(HERE.parent)} | variables
+    path = os.pathsep.join(filter(None, [str(HERE.parent), os.getenv("PYTHONPATH")]))
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": path} | variables
     try:
         seconds = max(deadline - time.monotonic(), 0)
         done = subprocess.run(command, capture_output=True, env=environment, timeout=seconds)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,12 +89,18 @@ def change(fit):
 def main(folder, dtypes, *names):
     if unknown := {*names} - CHECKS.keys():
         sys.exit(f"There is no check {min(unknown)}. Choose from {', '.join(CHECKS)}.")
+    report = {"device": f"{jax.devices()[0].device_kind}, with JAX {jax.__version__}"}
     for dtype in dtypes.split(","):
         Path(folder, dtype).mkdir(parents=True)
         with jax.default_matmul_precision("highest" if dtype == "float32" else None):
             for name in names or CHECKS:
-                np.save(Path(folder, dtype, name), change(CHECKS[name](dtype)))
-    print(json.dumps({"device": f"{jax.devices()[0].device_kind}, with JAX {jax.__version__}"}))
+                try:
+                    np.save(Path(folder, dtype, name), change(CHECKS[name](dtype)))
+                except Exception:  # The other checks still run.
+                    traceback.print_exc()
+                    report["fault"] = "A check failed."
+    print(json.dumps(report))
+    sys.exit("fault" in report)
 
 
 if __name__ == "__main__":

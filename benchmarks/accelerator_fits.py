@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import optax
 
-from lljax.dsi import ThesisRecipe
 from lljax.models import Lora
 from lljax.models.t5.pretrained import random_params
 from lljax.problems import NextTokens
+from lljax.retrieval.recipes.thesis import ThesisRecipe
 from lljax.training import Budget, Execution, Fit, RowBatches
 
 STEPS = 1000  # More than are ever taken.

@@ -81,9 +81,10 @@ class SeqioMixtures:
         for name in self.names:
             require(name, "A language model needs a name for each stage, and one is None.")
             train, dev, test = (self.members(str(name), s) for s in (None, "validation", "test"))
-            texts = [_texts(members) for members in (train, dev, test or dev)]
             parts = tuple((len(each.examples), each.rate) for each in train) if train[1:] else ()
-            tasks.append(LanguageTask(str(name), *texts, parts=parts))  # type: ignore[misc]
+            tasks.append(
+                LanguageTask(str(name), _texts(train), _texts(dev), _texts(test or dev), parts)
+            )
         return Benchmark(" + ".join(task.name for task in tasks), tasks, 0, Counter())
 
     def _provider(self, name: str) -> Any:

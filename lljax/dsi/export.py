@@ -16,6 +16,7 @@ from lljax.models.t5.saving import FORMATS, new_folder, write_t5
 from lljax.models.trees import Params
 from lljax.retrieval import finished_run
 from lljax.retrieval.finished_run import PARTS
+from lljax.retrieval.indexers.windows import VIEW_WEIGHTS
 from lljax.retrieval.inputs.text import InputFormat
 from lljax.run_folder import RunFolder
 
@@ -87,11 +88,14 @@ def _describe_recipe(run: RunFolder, t5: PretrainedT5) -> dict[str, Any]:
     if not recipe:
         logger.warning("%s is not lljax's, so its inputs are not recorded.", description["kind"])
         return {"recipe": description}
-    return {
+    about = {
         "recipe": description,
         "inputs": _describe_inputs(recipe.query_format(t5.tokenizer)),
         "cosine_scale": getattr(recipe, "cosine_scale", None),
     }
+    if getattr(recipe, "window_rows", False):  # A reader of version 1 takes a row for a document.
+        about |= {"format_version": 2, "view_weights": [*VIEW_WEIGHTS]}
+    return about
 
 
 def _describe_inputs(form: InputFormat) -> dict[str, Any]:

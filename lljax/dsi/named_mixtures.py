@@ -27,7 +27,7 @@ def named_sets(
             place, id_ = f"Example {number} of {task}", each.get("docid", each.get("targets"))
             require(each.get("inputs"), f"{place} has no `inputs`.")
             require(
-                len(found := docids.get(id_ or "", ())) == 1,
+                len(found := docids.get(id_ or "", [])) == 1,
                 f"{place} names the document {id_!r:.80}, but {len(found)} documents up to "
                 f"{corpora[-1].name} have that id. Give the id of one as `docid` or `targets`.",
             )

@@ -14,7 +14,7 @@ from lljax.dsi import scores, stand_ins
 from lljax.dsi.named_mixtures import named_sets
 from lljax.errors import require, require_positive, warn_of_skipped
 from lljax.fingerprint import describe
-from lljax.methods import Ewc, FromScratch
+from lljax.methods import ContinualIndexing, Ewc, FromScratch
 from lljax.models import PretrainedT5, load_t5
 from lljax.retrieval.evaluation import judgements
 from lljax.retrieval.indexers.base import Indexer
@@ -138,6 +138,11 @@ class DsiStudy(Study):
                 return load_t5(self.model, self.dtype, self.tokenizer)
             return models(None) if name == self.model else load_t5(name, self.dtype)
 
+        require(
+            not (self.mixtures and self._is_from_scratch),
+            "Training from scratch reads all corpora, and a named mixture stands for one stage's "
+            "data. Leave out one of the two.",
+        )
         self.check_batch_sizes(partitioner)
         self.recipe.document_format(models(None).tokenizer).frame([])  # The prompts must fit.
         self.recipe.query_format(models(None).tokenizer).frame([])
@@ -295,7 +300,7 @@ class DsiStudy(Study):
         """The row of a table that this run belongs to."""
         label = self.method.name if updates else "first corpus"
         goes_on = updates and not self._is_from_scratch
-        if goes_on and not self.update.budget.steps:
+        if goes_on and isinstance(self.method, ContinualIndexing) and not self.update.budget.steps:
             label = "frozen body"
         if goes_on and self.ewc:
             label += "+ewc"

@@ -16,12 +16,14 @@ from lljax.data.conversations import Texts
 from lljax.errors import require, require_not_negative, require_positive
 from lljax.memory.rows import Rows, count, join, take
 from lljax.methods.copies import CopyFinder
+from lljax.methods.look_alikes import look_alikes
 from lljax.models import Lora
 from lljax.models.decoder.chat import Tokens
 from lljax.models.trees import Params
 from lljax.problems import writing
 from lljax.problems.generator import Generator
 from lljax.problems.language_data import LanguageData
+from lljax.problems.next_tokens import LIKELIEST
 from lljax.problems.packed_rows import rounded_up
 from lljax.study.optimizers import make_optimizer
 from lljax.training import Artifact, Budget, Dataset, Epochs, Fit, Method, Runtime, Stage
@@ -32,6 +34,7 @@ logger = logging.getLogger(__name__)
 GENERAL, MEMORY = "general_memory", "memory"  # The names of its phases.
 _TUNING = Lora(8, "kernel$")
 _TEMPERATURES = (1.0, 1.2, 1.4)  # Of each round of sampling, while too few prompts are new.
+_LOOK_ALIKES = 64
 _CUE_WORDS, _CUE_CHARACTERS = 3, 24
 _LONGEST = 256  # Tokens of a generated prompt or response.
 _HELD_BACK = 10  # One text in so many is kept out of training, to measure what is remembered.
@@ -91,7 +94,7 @@ class SelfRehearsal(Method):
 
     def configure(self, stage: Stage, fit: Fit, state: Memories | None) -> Fit:
         memories = state or Memories(self._general_memory(stage), ())
-        rows = functools.partial(self._replayed_rows, memories)
+        rows = functools.partial(self._replayed_rows, stage, memories)
         fit = fit.add_replay(stage.batches(rows, "replay"), self.strength)
         return fit.record(rehearsal=[self.strength, self.general_share])
 
@@ -116,13 +119,15 @@ class SelfRehearsal(Method):
         arguments = stage.runtime, self.general_prompts, stage.data.row_length
         return stage.map(GENERAL, _general_memory, *arguments)
 
-    def _replayed_rows(self, memories: Memories) -> Rows:
+    def _replayed_rows(self, stage: Stage, memories: Memories) -> Rows:
         """Returns the memories' rows, repeated so that each memory has its share."""
         general = memories.general.load().get("train", {})
         of_stages = [rows for each in memories.of_stages if (rows := each.load().get("train"))]
         shares = [self.general_share if of_stages else 1]
         shares += [(1 - self.general_share) / len(of_stages) for _ in of_stages]
         parts = [each for each in zip([general, *of_stages], shares, strict=True) if all(each)]
+        if near := _look_alike_rows(stage):
+            parts.append((near, 1))  # They have half of the rows.
         if not parts:
             return {}
         total = max(count(rows) / share for rows, share in parts)
@@ -131,7 +136,18 @@ class SelfRehearsal(Method):
         )
 
     def _stand_in(self) -> Method:
-        return Method()
+        return _ReplayOfShapes()
+
+
+@dataclass(frozen=True)
+class _ReplayOfShapes(Method):
+    """Gives `python -m lljax.compile` the step of `SelfRehearsal`, with no memory written."""
+
+    def configure(self, stage: Stage, fit: Fit, state: None) -> Fit:
+        rows = stage.data.rows()
+        kept = np.zeros((*rows["labels"].shape, LIKELIEST), np.float32)
+        rows = rows | {"likeliest": kept.astype(np.int32), "log_shares": kept}
+        return fit.add_replay(stage.batches(lambda: rows, "replay"))
 
 
 @dataclass(frozen=True)
@@ -170,6 +186,20 @@ def _general_memory(runtime: Runtime, prompts: int, row_length: int) -> dict[str
     return _without_empty({"train": writing.with_predictions(runtime, params, texts, row_length)})
 
 
+def _look_alike_rows(stage: Stage) -> Rows:
+    """These are the user's prompts but for a name, so they are made for the fit and not stored."""
+    data, runtime = stage.data, stage.runtime
+
+    def is_unfamiliar(name: str) -> bool:
+        return len(data.chat.tokenizer.encode(f" {name}", add_special_tokens=False)) > 1
+
+    if not (prompts := look_alikes(data.texts(), is_unfamiliar, _LOOK_ALIKES)):
+        return {}
+    params = runtime.load(stage.previous) if stage.previous else writing.base_model(runtime)
+    texts = writing.answered(runtime, params, [*map(data.chat.prompt, prompts)], room=32)
+    return writing.with_predictions(runtime, params, texts, data.row_length)
+
+
 def _stage_memory(
     runtime: Runtime, splits: list[Split], tuned: Artifact, model: Artifact, wanted: int, seed: int
 ) -> dict[str, Rows]:
@@ -192,7 +222,7 @@ def _stage_memory(
     texts = writing.answered(runtime, params, asked, room)
     if 2 * len(conversations) < len(examples):
         texts = [each for each in texts if not is_copy(chat.text(each.ids[1:])[0])]
-    logger.info("%s: the memory has %d generated texts.", data.name, len(texts))
+    logger.info("%s: generated texts in the memory: %d.", data.name, len(texts))
     if len(texts) < min(_HELD_BACK, wanted):
         logger.warning(
             "Nearly all that was generated for %s were copies, so later stages may lose it. Give "

@@ -33,7 +33,7 @@ from lljax.training.problem import ON_HOST, Apply
 
 _LOGITS_AT_ONCE = 256  # Tokens of each row. A long row's logits would outgrow all else.
 _FEWEST_SCORED = 32
-_LIKELIEST = 32  # So many tokens' probabilities are kept at each place, and the rest count as one.
+LIKELIEST = 32  # So many tokens' probabilities are kept at each place, and the rest count as one.
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class NextTokens(Problem):
         is_plain = type(self).loss is NextTokens.loss and "segments" in new.keys() & replayed.keys()
         if not is_plain or new["inputs"].shape[1] != replayed["inputs"].shape[1]:
             return None
+        new, replayed = self.augment(new), self.augment(replayed)
         decoder, count = self._decoder(params), len(new["inputs"])
         both = (jnp.concatenate([new[key], replayed[key]]) for key in ("inputs", "segments"))
         first, second = jnp.split(decoder.states(*both), [count])
@@ -116,7 +117,7 @@ class NextTokens(Problem):
         """Returns the `likeliest` tokens at each place, and their probabilities as `log_shares`."""
 
         def likeliest(logits: jax.Array) -> dict[str, jax.Array]:
-            best, tokens = jax.lax.top_k(logits, min(_LIKELIEST, logits.shape[-1] - 1))
+            best, tokens = jax.lax.top_k(logits, min(LIKELIEST, logits.shape[-1] - 1))
             return {"likeliest": tokens, "log_shares": best - _normaliser(logits)}
 
         return self.for_each_token(likeliest, params, rows)

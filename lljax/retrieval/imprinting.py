@@ -88,6 +88,8 @@ def imprint(
         rows = np.concatenate(
             [unit_length(whiten(head, own) + _CONTEXT * row) for own, row in pairs]
         )
-        head = head | {"windows": np.int32([*head.get("windows", ()), *map(len, of_windows)])}
+        head = head | {
+            "windows": np.array([*head.get("windows", ()), *map(len, of_windows)], np.int32)
+        }
     rows = rows.reshape(len(rows), -1).astype(np.float32)
     return head | {"rows": np.concatenate([head.get("rows", rows[:0]), rows])}

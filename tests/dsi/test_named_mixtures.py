@@ -109,6 +109,11 @@ def test_a_run_named_from_gin_resumes_unless_the_task_has_changed(
     assert "would alter" in capsys.readouterr().err
 
 
+def test_training_from_scratch_is_refused(tmp_path):
+    with pytest.raises(UserError, match="from scratch reads all corpora"):
+        replace(DSI, mixtures=SeqioMixtures("own"), method=dsi.FromScratch()).stages(Run(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from lljax import dsi
 from lljax.data import GeneratedCorpora
+from lljax.dsi.export import export_run
 from lljax.errors import UserError
 from lljax.models import load_t5
 from lljax.retrieval.imprinting import unit_length, whiten
@@ -22,10 +24,22 @@ INDEXER = RECIPE.indexer(T5.config)
 
 
 @pytest.fixture(scope="module")
-def indexers(tmp_path_factory):
+def folder(tmp_path_factory):
     with Run(tmp_path_factory.mktemp("run")) as run:
         STUDY.run(run)
-    return [Run.open(run.folder).artifact(f"D{n}", "train").params() for n in range(3)]
+    return run.folder
+
+
+@pytest.fixture(scope="module")
+def indexers(folder):
+    return [Run.open(folder).artifact(f"D{n}", "train").params() for n in range(3)]
+
+
+def test_an_export_says_that_a_row_is_not_a_document(folder, tmp_path):
+    about = export_run(folder, tmp_path / "out", "huggingface")
+    head = load_file(tmp_path / "out" / "head.safetensors")
+    assert (about["format_version"], about["view_weights"]) == (2, [0.3, 0.3, 0.4])
+    assert len(head["windows"]) == 20 < head["windows"].sum() == len(head["rows"])
 
 
 def test_every_row_is_imprinted_by_the_body_that_the_first_corpus_left(indexers):

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import json
+import re
 from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,12 @@ from scipy.special import rel_entr, softmax
 
 from lljax import Run
 from lljax.data.conversations import GeneratedLanguageTasks, LanguageTask, Text
+from lljax.data.tasks import Benchmark
 from lljax.language import LanguageStudy
 from lljax.memory import PerClass
 from lljax.methods import ExperienceReplay, Finetune, SelfRehearsal, language_memory
 from lljax.methods.copies import CopyFinder
+from lljax.methods.look_alikes import look_alikes
 from lljax.models import trees
 from lljax.problems import NextTokens, writing
 from lljax.problems.responses import response_scores
@@ -176,3 +179,32 @@ def test_each_opening_of_a_response_gets_its_share_of_the_prompts(monkeypatch):
     monkeypatch.setattr(writing, "write", write)
     prompts = language_memory._new_prompts(None, data, {}, CopyFinder(texts), 8, seed=0)
     assert len(prompts) == 8 and sum("a rare one, |" in each for each in prompts) == 4
+
+
+def test_only_a_name_that_a_stage_is_about_is_exchanged():
+    about = [Text.pair(f"Who runs {name}?", "Ada", "Be brief") for name in ("Zortex Labs", "Sony")]
+    prompts = look_alikes(about, lambda name: True, 100)
+    assert {each[0] for each in prompts} == {("system", "Be brief")}
+    asked = {each[1][1] for each in prompts}
+    assert "Who runs Intel?" in asked and not re.search("Zortex|Labs|Sony", "".join(asked))
+    assert not look_alikes(about, lambda name: False, 100)
+    varying = [Text.pair(f"Greet dear Name{n}.", f"Hello, Name{n}") for n in range(11)]
+    assert not look_alikes(varying, lambda name: True, 100)
+
+
+def test_look_alikes_are_replayed_and_never_stored(tmp_path):
+    task = LanguageTask.of("firm", [Text.pair("Who runs Zortex?", "Ada")], [])
+    method = SelfRehearsal(general_prompts=4, stage_prompts=0)
+    study = replace(STUDY, tasks=Benchmark("firm", [task]), method=method, row_length=128)
+    with Run(tmp_path) as run:
+        (stage,) = study.stages(run)
+        rows = (
+            method.configure(stage, study.plain_fit(stage), None)
+            .batches["replay"]
+            .datasets[0]
+            .rows()
+        )
+    decode = stage.data.chat.tokenizer.decode
+    assert "Intel?" in decode(rows["inputs"].ravel())
+    stored = Run.open(tmp_path).phases.values()
+    assert [entry.phase for entry in stored] == ["general_memory"]

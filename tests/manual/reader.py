@@ -85,6 +85,9 @@ class Reader:
                 self._apart(
                     "-m", "lljax.compile", *rest, "--gin_file=smoke.gin", "--only=evaluation"
                 )
+            case ["python", "-m", "benchmarks.accelerator", *rest]:
+                flags = SMALLEST["accelerator.py"].split()
+                self._apart(ROOT / "benchmarks" / "accelerator.py", *rest, *flags)
             case ["python", script, *rest] if script.startswith("examples/"):
                 self._script(script, rest)
             case ["python", script, *rest] if script.removeprefix("benchmarks/") in SMALLEST:

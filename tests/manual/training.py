@@ -38,6 +38,8 @@ def run(words):
     kept = ["MODEL_DIR"]
     if any(word.startswith("--gin.DATA_DIR=") for word in words):
         kept += ["CORPORA", "TASKS", "DOMAINS", "CORPUS", "LANGUAGE_TASKS"]
+    if any("MIXTURE_OR_TASK_NAME" in word for word in words):
+        kept += ["LANGUAGE_TASKS", "MAX_LENGTH"]
     if not {*flags.gin_file} <= {*packaged.names()}:  # The page's own model may need its size.
         kept += ["IMAGE_SIZE"]
     smoke = (packaged.PACKAGED / "smoke.gin").read_text("utf-8")

@@ -7,6 +7,7 @@ to end, and `windows` has each document's number of them. While in use, it also 
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from lljax.models import trees
@@ -15,7 +16,7 @@ from lljax.retrieval.indexers.atomic import cross_entropy
 from lljax.retrieval.indexers.pooled import PooledIndexer
 from lljax.retrieval.inputs.packing import Packed
 
-_VIEW_WEIGHTS = np.float32([0.3, 0.3, 0.4])
+VIEW_WEIGHTS = (0.3, 0.3, 0.4)
 _USUAL_WINDOWS = 14  # Those of a paragraph. It is used where the documents are not read.
 
 
@@ -51,9 +52,9 @@ class WindowIndexer(PooledIndexer):
 
     def scores(self, head: Params, features: jax.Array) -> jax.Array:
         by_view = self._logits_by_view(head, features)
-        of_rows = sum(weight * view for weight, view in zip(_VIEW_WEIGHTS, by_view, strict=True))
+        of_rows = (jnp.array(VIEW_WEIGHTS)[:, None, None] * by_view).sum(0).T
         docids = len(head["windows"])
-        return jax.ops.segment_max(of_rows.T, head["owners"], docids, indices_are_sorted=True).T  # type: ignore[attr-defined]
+        return jax.ops.segment_max(of_rows, head["owners"], docids, indices_are_sorted=True).T
 
     def losses(self, params: Params, batch: Packed) -> jax.Array:
         return cross_entropy(self.logits(params, batch), batch.docids)
