@@ -65,6 +65,9 @@ def test_a_second_file_is_learnt_without_the_first_and_undone_exactly(folder, tm
     lines = run(capsys, "ask", folder, "--prompts", file, "--json", "--max-tokens=4").splitlines()
     asked = json.loads(lines[0])
     assert len(lines) == 80 and asked["prompt"] == SECOND.train[0].messages[0][1]
+    # bfloat16 rounds differently in a batch of another size, so this prompt is alone in its file.
+    alone = write(tmp_path / "alone.jsonl", SECOND.train[:1])
+    asked = json.loads(run(capsys, "ask", folder, "--prompts", alone, "--json", "--max-tokens=4"))
     assert run(capsys, "ask", folder, asked["prompt"], "--max-tokens=4") == asked["response"] + "\n"
     assert {"exact_match", "loss"} <= json.loads(run(capsys, "eval", folder, file, "--json")).keys()
 
