@@ -15,8 +15,9 @@ _Module = TypeVar("_Module", bound=nnx.Module)
 QUICK_COMPILE: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
 }
+if jax.__version_info__ < (0, 11):  # Later versions may refuse this option.
+    QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False
 _TINY = 1_000_000  # Parameters.
 
 
