@@ -112,7 +112,9 @@ def _fit(features: np.ndarray, labels: np.ndarray, pool: Executor) -> Head:
     example_weights *= example_weights.sum() / np.square(example_weights).sum()
 
     is_large = len(labels) * len(counts) > _LARGE
-    small_classes = [n for n, count in enumerate(counts) if _larger_classes(counts, count).any()]
+    small_classes = [
+        n for n, count in enumerate(counts) if _larger_classes(counts, int(count)).any()
+    ]
     penalties = [_DEFAULT_PENALTY] if is_large else list(_PENALTIES)
     if small_classes:
         # Under a strong penalty, a few examples that lie inside another class can be fitted only by

@@ -82,7 +82,7 @@ def memorization_curves(runs: dict[str, Memorization]) -> Chart:
     events.xaxis.set_major_locator(MaxNLocator(integer=True))
     for index, (name, curves) in enumerate(runs.items()):
         chart.curve(accuracy, name, curves.steps, curves.indexing_accuracy, look_of(index))
-        shares = [*map(curves.percent, np.cumsum(curves.documents_by_events))]
+        shares = [*map(curves.percent, np.cumsum(curves.documents_by_events).tolist())]
         chart.line(events, name, range(len(shares)), shares, look_of(index))
     return chart.finished()
 

@@ -102,6 +102,6 @@ def standings(wrong: np.ndarray, labels: np.ndarray, generator: np.random.Genera
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
         members, size = members[wrong[members].argsort()], len(members)
-        trusted = max((wrong[members] < _SUSPECT).sum(), 1)  # No class is left empty.
+        trusted = max(int((wrong[members] < _SUSPECT).sum()), 1)  # No class is left empty.
         scores[members[:trusted]] = 1 - generator.permutation(trusted) / size
     return scores
