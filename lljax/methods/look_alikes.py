@@ -40,14 +40,9 @@ def look_alikes(
     one = rf"\b(?:{'|'.join(subjects)})\b"
     subject, generator = re.compile(rf"{one}(?: {one})*"), np.random.default_rng(0)
     asking = [each for each in prompts if subject.search(each[-1][1])]
-    pairs, found = (
-        [
-            *itertools.product(
-                asking[:: 1 + len(asking) // most], sorted({*_OTHERS} - counts.keys())
-            )
-        ],
-        [],
-    )
+    others = sorted({*_OTHERS} - counts.keys())
+    pairs = [*itertools.product(asking[:: 1 + len(asking) // most], others)]
+    found = []
     for place in generator.permutation(len(pairs))[:most].tolist():
         (*earlier, (role, text)), other = pairs[place]
         found.append((*earlier, (role, subject.sub(other, text))))

@@ -84,9 +84,10 @@ class LanguageData(Dataset):
     @functools.cached_property
     def _mixed(self) -> list[tuple[Rows, float]]:
         """Each part's rows, with its rate of examples turned into one of rows."""
-        found, start = [], 0
-        for size, rate in getattr(self.task, "parts", ()):
-            pieces = dict(self._fitting("train"))
+        if not (parts := getattr(self.task, "parts", ())):
+            return []
+        found, start, pieces = [], 0, dict(self._fitting("train"))
+        for size, rate in parts:
             own = [pieces[text] for text in self.task.train[start : start + size] if text in pieces]
             if rows := self.pack(piece for each in own for piece in each):
                 found.append((rows, rate * count(rows) / len(own)))

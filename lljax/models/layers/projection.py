@@ -55,9 +55,8 @@ def _cpu_gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> tuple[jax.A
     # and recomputes it in strided order, which costs a quarter of a whole step. With the narrower
     # one materialised, the product is a plain one, and goes to XLA's fastest kernels.
     barrier = jax.lax.optimization_barrier
-    if (
-        kernel.dtype != jnp.float32
-    ):  # It is frozen. Transposing it would cost more than the product.
+    if kernel.dtype != jnp.float32:
+        # It is frozen, and transposing it would cost more than the product.
         return _dot_transposed(g, kernel).astype(x.dtype), _dot(x.T, g)
     x, kernel, g = barrier(x), barrier(kernel), barrier(g)
     if x.shape[1] > g.shape[1]:
