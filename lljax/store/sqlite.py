@@ -53,7 +53,7 @@ def copy(source: Path, target: Path) -> None:
     """Copies a database as one transaction sees it, and checks the copy."""
     with (
         contextlib.closing(
-            sqlite3.connect(f"{source.as_uri()}?mode=rw", _TIMEOUT, uri=True)
+            sqlite3.connect(f"{source.as_uri()}?mode=rw", timeout=_TIMEOUT, uri=True)
         ) as old,
         contextlib.closing(sqlite3.connect(target)) as new,
     ):
@@ -105,7 +105,7 @@ class SqliteFile(Generic[_Tables]):
     @contextlib.contextmanager
     def transaction(self) -> Iterator[_Tables]:
         """Yields a consistent view of the tables, and commits all of its changes or none."""
-        opened = sqlite3.connect(self._uri, _TIMEOUT, uri=True, isolation_level=None)
+        opened = sqlite3.connect(self._uri, timeout=_TIMEOUT, uri=True, isolation_level=None)
         with contextlib.closing(opened) as connection:
             connection.executescript(f"{_PRAGMAS} BEGIN;")
             tables = self.tables(connection)
@@ -131,7 +131,7 @@ class SqliteFile(Generic[_Tables]):
         is_kept = connection and last == identity
         if not (connection and is_kept):
             options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
-            connection = sqlite3.connect(self._uri, _TIMEOUT, uri=True, **options)
+            connection = sqlite3.connect(self._uri, timeout=_TIMEOUT, uri=True, **options)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(connection.close)
             connection.execute("BEGIN")

@@ -106,10 +106,11 @@ def test_replay_is_a_plain_loop_over_the_stream_and_the_memory(train, stage, mon
 
 
 def test_a_task_with_new_classes_can_be_added_later(train):
-    changes = {"method": continual.ExperienceReplay(streams.Uncertainty(0.25))}
+    # The gradient of a key's bias is only rounding, of which Adam would make whole steps.
+    changes = {"method": continual.ExperienceReplay(streams.Uncertainty(0.25)), "optimizer": "sgd"}
     train("grown", tasks=GeneratedTasks("text", tasks=1), **changes)
     grown, whole = train("grown", **changes), train("whole", **changes)
-    np.testing.assert_allclose(grown.weights(), whole.weights(), atol=2e-3)
+    np.testing.assert_allclose(grown.weights(), whole.weights(), atol=1e-6)
     kept = [run.load("train")["optimizer"]["memory.kept"] for run in (grown, whole)]
     np.testing.assert_array_equal(*kept)
 
