@@ -123,6 +123,11 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
             f"Cannot join the other hosts ({reason(error)}). --multiprocess is for a TPU slice. "
             "Elsewhere, give --coordinator_address, --process_count and --process_index."
         ) from None
+    open_devices()
+    if jax.default_backend() == "cpu":
+        # Only host 0 writes programs to the cache. With JAX 0.12, hosts then wait for each other
+        # for ever in a step that one has read from there and another has compiled.
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _local_cache() -> str:
