@@ -84,6 +84,8 @@ _LOCAL = streams.LocalAdaptation(steps=2, neighbours=4, learning_rate=0.01, opti
 _COARSE = replace(_LOCAL, coarse=True)
 _META = streams.MetaLoss(0.1, neighbours=4, group=8)
 _TUNING = experts.Tuning(Lora(2), epochs=1, learning_rate=0.1)
+# With less, or without Adam, all questions go to one expert, and rounding decides to which.
+_ROUTING = experts.Tuning(Lora(4), epochs=20, learning_rate=0.01)
 _QUESTIONS = experts.DomainGenerator(
     "random:tiny",
     None,
@@ -134,7 +136,7 @@ METHODS = {
     "mbpa_pp": (streams.MbpaPlusPlus(streams.Uncertainty(0.25), _LOCAL), None),
     "meta_mbpa": (streams.MetaMbpa(streams.Diversity(0.5), _META, _COARSE), None),
     "generative_replay": (experts.GenerativeReplay(_QUESTIONS), None),
-    "g2d": (experts.Experts(experts.Discriminator(_QUESTIONS, _TUNING), _TUNING), None),
+    "g2d": (experts.Experts(experts.Discriminator(_QUESTIONS, _ROUTING), _TUNING), None),
     "real_text_routing": (experts.Experts(experts.Discriminator(None, _TUNING), _TUNING), None),
     "cluster_routing": (experts.Experts(experts.ClusterRouter(2), _TUNING), None),
     "oracle_routing": (experts.Experts(experts.OracleRouter(), replace(_TUNING, lora=None)), None),
@@ -150,7 +152,10 @@ METHODS = {
     "tartan_sama": (pretraining.Tartan(reweighting=_REWEIGHTING), None),
 }
 # What a method needs of its study, beside the data.
-SETTINGS = {"imprint": {"recipe": dsi.FastRecipe(window=8, input_length=16, spans_per_document=4)}}
+SETTINGS = {
+    "imprint": {"recipe": dsi.FastRecipe(window=8, input_length=16, spans_per_document=4)},
+    "g2d": {"optimizer": "adam"},
+}
 
 _ONE_TASK = GeneratedTasks(tasks=1, classes=3)
 _PRUNING = pretraining.PruningStudy(
