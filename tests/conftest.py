@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -23,6 +24,7 @@ os.environ.setdefault(
 )
 # A worker holds millions of objects once it has imported every test, and tracing makes more.
 gc.set_threshold(100_000, 50, 1000)
+_tests = itertools.count()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,6 +51,20 @@ def _keep_more_compiled_steps():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lljax.training.stepper._MOST_COMPILED", 100)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _stay_within_the_memory_maps():
+    """Compiled programs can use up the 65,530 maps that Linux allows, and then XLA aborts."""
+    maps = Path("/proc/self/maps")
+    if next(_tests) % 5 == 0 and maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        from jax import clear_caches
+
+        from lljax.training import stepper
+
+        stepper._compiled.clear()
+        clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
