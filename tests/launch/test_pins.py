@@ -36,7 +36,7 @@ def test_every_package_has_a_pin_that_its_users_accept(extra, example):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = (ROOT / "constraints.txt").read_text().splitlines()
     pins = {
-        canonicalize_name(pin.name): next(iter(pin.specifier)).version
+        canonicalize_name(pin.name): next(iter(pin.specifier)).version.removesuffix(".*")
         for pin in applying(line for line in lines if not line.startswith("#"))
     }
     needed = closure(applying(project["dependencies"] + project["optional-dependencies"][extra]))
