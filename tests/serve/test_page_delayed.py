@@ -194,6 +194,8 @@ def test_a_failure_says_in_view_what_was_saved(path, status, verdict, lessons, p
     held = searching.server.hold(path)
     searching.teach.click()
     held.wait()
+    # A saved lesson moves its hit to the top, and the view follows, so that has to come first.
+    expect(searching.rows.first.get_by_text("Taught", exact=True)).to_have_count(lessons)
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     assert page.evaluate("scrollY") > 100
     held.release(status)
