@@ -84,8 +84,8 @@ _LOCAL = streams.LocalAdaptation(steps=2, neighbours=4, learning_rate=0.01, opti
 _COARSE = replace(_LOCAL, coarse=True)
 _META = streams.MetaLoss(0.1, neighbours=4, group=8)
 _TUNING = experts.Tuning(Lora(2), epochs=1, learning_rate=0.1)
-# With less, or without Adam, all questions go to one expert, and rounding decides to which.
-_ROUTING = experts.Tuning(Lora(4), epochs=20, learning_rate=0.01)
+# After one epoch, all questions go to one expert, and rounding in the generator decides to which.
+_ROUTING = experts.Tuning(Lora(4), epochs=60, learning_rate=0.2)
 _QUESTIONS = experts.DomainGenerator(
     "random:tiny",
     None,
@@ -152,10 +152,7 @@ METHODS = {
     "tartan_sama": (pretraining.Tartan(reweighting=_REWEIGHTING), None),
 }
 # What a method needs of its study, beside the data.
-SETTINGS = {
-    "imprint": {"recipe": dsi.FastRecipe(window=8, input_length=16, spans_per_document=4)},
-    "g2d": {"optimizer": "adam"},
-}
+SETTINGS = {"imprint": {"recipe": dsi.FastRecipe(window=8, input_length=16, spans_per_document=4)}}
 
 _ONE_TASK = GeneratedTasks(tasks=1, classes=3)
 _PRUNING = pretraining.PruningStudy(

@@ -66,12 +66,10 @@ def assert_as_recorded(folder, name):
         ]
     assert found["weights"].keys() == expected["weights"].keys()
     for fit, parts in expected["weights"].items():
-        margins = dict.fromkeys(parts, 5e-4 if not samples or fit == "domain1/train" else 1)
-        if samples and fit.endswith("/expert"):  # Adam follows the rounding in the head's bias.
-            margins["lora"] = 5e-4
-        if samples and fit.endswith("/router"):  # The routing's accuracy is its real check.
-            margins = dict.fromkeys(parts, 3)
-        close = {k: pytest.approx(x, rel=1e-5, abs=margins[k]) for k, x in parts.items()}
+        is_exact = not samples or fit.endswith(("/expert", "domain1/train"))
+        close = {
+            k: pytest.approx(x, rel=1e-5, abs=5e-4 if is_exact else 1) for k, x in parts.items()
+        }
         assert found["weights"][fit] == close
 
 
