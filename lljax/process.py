@@ -102,7 +102,7 @@ def keep_programs_in(folder: str) -> None:
 
 
 def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
-    """Connects this process to the other hosts, so that JAX sees the devices of all of them.
+    """Connects this process to the other hosts, and opens the devices of all of them.
 
     On a TPU slice, JAX detects all three arguments, and they can be None.
 

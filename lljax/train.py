@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with exit_on_user_error():
         if flags.multiprocess or flags.coordinator_address:
             process.join_hosts(*cluster)
-        process.open_devices()
+        else:
+            process.open_devices()
         _run_and_report(flags)
 
 
